@@ -1,6 +1,6 @@
 """Feed damaged files and values to the parsers, which must read them or raise ValueError.
 
-    SKBIOMARK_SHARED=... python benchmarks/fuzz.py {plates,layouts,cells,titers} [SECONDS [FIRST]]
+    SKBIOMARK_SHARED=... python -m benchmarks.fuzz {plates,layouts,cells,titers} [SECONDS [FIRST]]
 
 Case number n is always the same input, so `FIRST` replays a finding. Each kind of finding is shown
 once: another exception, a stray warning, a ValueError that no check of ours raised, a case that
@@ -32,8 +32,8 @@ import flowio
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from common import shared_folder
 
+from benchmarks.common import shared_folder
 from skbiomark.cells import read_cells
 from skbiomark.multiplex import PlateWarning, read_plates
 from skbiomark.multiplex.readers._sheets import read_sheets

@@ -1,6 +1,6 @@
 """Time every public function and method on a small input and on one ten times larger.
 
-    python benchmarks/interfaces.py [--cpu] [PART ...]
+    python -m benchmarks.interfaces [--cpu] [PART ...]
 
 It prints a Markdown table. `--cpu` counts processor time, for a machine that is not idle.
 """

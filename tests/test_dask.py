@@ -116,7 +116,7 @@ def test_the_cluster_gives_the_local_result(client, case):
 
 @pytest.mark.parametrize("partition", ["tile", "part"])
 def test_quantiles_of_subjects_who_span_partitions(client, tmp_path, monkeypatch, partition):
-    monkeypatch.setattr("skbiomark.cells._streaming._FEWEST_BYTES_PER_TASK", 1)
+    monkeypatch.setattr("skbiomark.cells.streaming._passes._FEWEST_BYTES_PER_TASK", 1)
     cells = make_cell_cohort(30, n_cells=(200, 400), random_state=0).cells
     # Every subject is in every tile, whereas only a few cross from one part to the next.
     rows = np.arange(len(cells))

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from .outcomes import Outcome
-from .validation import Floats, check_count, check_same_subjects
+from .inputs.outcomes import Outcome
+from .inputs.parameters import Floats, check_count, check_same_subjects
 
 Rows = NDArray[np.intp]
 Fold = tuple[Rows, Rows]

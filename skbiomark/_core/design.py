@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .validation import Floats
+from .inputs.parameters import Floats
 
 # A column is aliased if others leave less than this share of its term's variance unexplained.
 _ALIASING_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True)
-class Block:
+class TermColumns:
     """The columns of one term, and the diagonals of its penalties, one per row."""
 
     columns: Floats
@@ -36,7 +36,7 @@ class Design:
     has_intercept: bool
 
     @classmethod
-    def assemble(cls, blocks: Sequence[Block], weight: Floats, has_intercept: bool) -> Self:
+    def assemble(cls, blocks: Sequence[TermColumns], weight: Floats, has_intercept: bool) -> Self:
         """Of unpenalised columns that repeat each other, the earliest is kept."""
         first = int(has_intercept)
         matrix = np.hstack([np.ones((len(weight), first)), *(block.columns for block in blocks)])

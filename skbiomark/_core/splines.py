@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import BSpline
 
-from .._ext.splines import evaluate_basis
-from .validation import Floats
+from .._ext.common.splines import evaluate_basis
+from .inputs.parameters import Floats
 
 BASES = ("cr", "ps")
 

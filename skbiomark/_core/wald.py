@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from .validation import Floats, check_fraction
+from .inputs.parameters import Floats, check_fraction
 
 _QUADRATURE_NODES = 64
 

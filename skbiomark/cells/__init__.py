@@ -1,12 +1,12 @@
 """From tables of single cells to one row per subject."""
 
-from ._batches import BatchNormalizer
-from ._comparators import mean_intensity, share_above
-from ._conditional_marks import conditional_mark_index
-from ._envelope import random_labeling_test
-from ._nested import CellQuantiles, nest_cells
-from ._quantiles import cell_quantiles
 from ._read import read_cells
+from .nested._batches import BatchNormalizer
+from .nested._nest import CellQuantiles, nest_cells
+from .spatial._conditional_marks import conditional_mark_index
+from .spatial._envelope import random_labeling_test
+from .summaries._comparators import mean_intensity, share_above
+from .summaries._quantiles import cell_quantiles
 
 __all__ = [
     "BatchNormalizer",

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from ._table import absent_column
+from .regions._table import absent_column
 
 
 def read_cells(

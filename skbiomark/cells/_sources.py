@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from ._selection import Selection
+from .regions._selection import Selection
 
 if TYPE_CHECKING:
     from .readers._columns import Kind, Piece

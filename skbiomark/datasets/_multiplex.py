@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 from sklearn.utils import Bunch
 
-from .._core.validation import check_choice, check_count, check_fraction
+from .._core.inputs.parameters import check_choice, check_count, check_fraction
 
 _STANDARDS = 0.5 * 3.0 ** np.arange(10)
 _N_REPLICATES, _WELLS_PER_COLUMN = 2, 16

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from .._core.names import quantile_name
-from .._core.validation import Floats, check_count, check_fraction
+from .._core.inputs.parameters import Floats, check_count, check_fraction
+from .._core.inputs.quantile_names import quantile_name
 
 
 def make_quantico(

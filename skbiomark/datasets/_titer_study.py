@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from .._core.validation import Floats, check_choice, check_count
+from .._core.inputs.parameters import Floats, check_choice, check_count
 
 _LIMIT = 10
 # Before vaccination, in log2 titer: the mean, its slope in distance, the subjects' and residual SD.

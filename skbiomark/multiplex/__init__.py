@@ -1,13 +1,13 @@
 """Multiplex immunoassays: plates, standard curves and concentrations."""
 
-from ._backfit import backfit
-from ._calibration import Calibration, Readings, plate_calibrations
-from ._curve import StandardCurve, fit_standard_curve
-from ._model import MultiplexConcentrationModel
-from ._nest import nest_wells
-from ._quality import plate_quality
-from ._wells import PlateWarning, check_wells, series_breaks
+from .conventional._backfit import backfit
+from .conventional._curve import StandardCurve, fit_standard_curve
+from .conventional._quality import plate_quality
+from .joint._model import MultiplexConcentrationModel
 from .readers import read_plates
+from .wells._calibration import Calibration, Readings, plate_calibrations
+from .wells._checks import PlateWarning, check_wells, series_breaks
+from .wells._nest import nest_wells
 
 __all__ = [
     "Calibration",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._core.validation import check_choice
+from .._core.inputs.parameters import check_choice
 from ._canvas import axes_or_new, literal, plain_log_axis
 from ._intervals import draw_intervals
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._core.subjects import name_some
-from ..multiplex._addresses import ROW_INDEX, row_letters, split_wells
-from ..multiplex._table import as_label, refuse_rows, tidy_wells
+from .._core.inputs.subjects import name_some
+from ..multiplex.wells._addresses import ROW_INDEX, row_letters, split_wells
+from ..multiplex.wells._table import as_label, refuse_rows, tidy_wells
 from ._canvas import axes_or_new
 
 if TYPE_CHECKING:

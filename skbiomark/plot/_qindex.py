@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._core.outcomes import Outcome, read_outcome
-from .._core.tables import as_table
-from .._core.validation import Floats, check_choice, check_count
-from ..qindex._inputs import Layout
+from .._core.inputs.outcomes import Outcome, read_outcome
+from .._core.inputs.parameters import Floats, check_choice, check_count
+from .._core.inputs.tables import as_table
+from ..qindex._inputs import MarkerLayout
 from ._canvas import axes_or_new, literal
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def quantile_functions(
     ax : Axes, optional
     """
     table = as_table(Q)
-    layout = Layout.learn(table.filter(like="@"), None)
+    layout = MarkerLayout.learn(table.filter(like="@"), None)
     names = [found.name for found in layout.markers]
     position = names.index(_one_marker(marker, names))
     grid, values = layout.markers[position].grid, layout.quantiles(table[layout.columns])[position]

@@ -10,9 +10,9 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.extras import import_extra
-from .._core.names import quantile_name
-from .._core.tables import as_table
-from .._core.validation import as_floats, check_choice, check_same_subjects
+from .._core.inputs.parameters import as_floats, check_choice, check_same_subjects
+from .._core.inputs.quantile_names import quantile_name
+from .._core.inputs.tables import as_table
 from ..quantico import QuanticoRegressor
 from ._canvas import axes_or_new, literal
 

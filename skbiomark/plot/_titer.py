@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from .._core.validation import check_choice, check_count, check_same_subjects
-from ..titer._inputs import label_codes
-from ..titer._samples import Samples
-from ..titer._series import DilutionSeries, SeriesOptions
+from .._core.inputs.parameters import check_choice, check_count, check_same_subjects
+from ..titer.model._inputs import label_codes
+from ..titer.parsing._series import DilutionSeries, SeriesOptions
+from ..titer.reports._samples import Samples
 from ._canvas import axes_or_new, literal, plain_log_axis
 from ._intervals import draw_intervals
 

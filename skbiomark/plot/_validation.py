@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sksurv.nonparametric import kaplan_meier_estimator
 
-from .._core.outcomes import read_outcome
-from .._core.validation import check_fraction, check_same_subjects, refuse_subjects
+from .._core.inputs.outcomes import read_outcome
+from .._core.inputs.parameters import check_fraction, check_same_subjects, refuse_subjects
 from ..qindex._inputs import read_numbers
-from ..qindex._tables import MEASURES, as_columns
+from ..qindex.validation._tables import MEASURES, as_columns
 from ._canvas import axes_or_new, literal, plain_log_axis
 from ._intervals import draw_intervals
 from ._qindex import _groups, _one_marker

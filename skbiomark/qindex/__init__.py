@@ -1,13 +1,13 @@
 """Biomarkers from each subject's quantile function of single-cell intensities, and their tests."""
 
-from ._cross_fit_test import cross_fit_test
-from ._cutpoint import OptimalCutpoint
-from ._effect_table import effect_table
-from ._linear import QuantileIndexClassifier, QuantileIndexRegressor
-from ._nonlinear import NonlinearQIndex, NonlinearQIndexClassifier
-from ._optimal_quantile import OptimalQuantile
-from ._optimism import optimism_corrected_effect
-from ._screen import screen_markers
+from .cutpoints._cutpoint import OptimalCutpoint
+from .cutpoints._optimal_quantile import OptimalQuantile
+from .indices._linear import QuantileIndexClassifier, QuantileIndexRegressor
+from .indices._nonlinear import NonlinearQIndex, NonlinearQIndexClassifier
+from .validation._cross_fit_test import cross_fit_test
+from .validation._effect_table import effect_table
+from .validation._optimism import optimism_corrected_effect
+from .validation._screen import screen_markers
 
 __all__ = [
     "NonlinearQIndex",

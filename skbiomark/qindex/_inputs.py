@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.covariates import CovariateCoding
-from .._core.names import probability_grid, split_quantile_name
-from .._core.validation import Floats, as_floats, refuse_subjects
+from .._core.inputs.covariates import CovariateCoding
+from .._core.inputs.parameters import Floats, as_floats, refuse_subjects
+from .._core.inputs.quantile_names import probability_grid, split_quantile_name
 
 _UNNAMED_MARKER = "marker"
 
@@ -25,7 +25,7 @@ class Marker:
 
 
 @dataclass(frozen=True)
-class Predictors:
+class MarkerPredictors:
     """The numbers in X: a subjects-by-grid array per marker, and the coded covariates."""
 
     quantiles: list[Floats]
@@ -36,7 +36,7 @@ class Predictors:
 
 
 @dataclass(frozen=True)
-class Layout:
+class MarkerLayout:
     """What each column of X is, as learned in `fit`."""
 
     columns: pd.Index
@@ -93,8 +93,8 @@ class Layout:
     def quantiles(self, table: pd.DataFrame) -> list[Floats]:
         return [_read_quantiles(table, marker) for marker in self.markers]
 
-    def predictors(self, table: pd.DataFrame) -> Predictors:
-        return Predictors(self.quantiles(table), self.coding.encode(table))
+    def predictors(self, table: pd.DataFrame) -> MarkerPredictors:
+        return MarkerPredictors(self.quantiles(table), self.coding.encode(table))
 
 
 def _declared_grid(grid: Any, size: int) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from .._core.covariates import Covariate
+from .._core.inputs.covariates import Covariate
+from .._core.inputs.parameters import Floats, refuse_subjects
 from .._core.splines import RawSpline, Spline
-from .._core.validation import Floats, refuse_subjects
 
 # Fewer distinct values than this get no nonlinear part.
 MIN_DISTINCT = 10

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.covariates import Covariate
-from .._core.subjects import name_some
-from .._core.validation import Floats
+from .._core.inputs.covariates import Covariate
+from .._core.inputs.parameters import Floats
+from .._core.inputs.subjects import name_some
 from ._columns import Level1, Level2
-from ._roles import Roles, read_names
+from ._roles import LevelRoles, read_names
 
 INTERCEPT = "(intercept)"
 
@@ -25,7 +25,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Predictors:
+class SlopePredictors:
     """A column per subject. Row 0 of both arrays is all ones, for the intercept and constants."""
 
     level1: Floats
@@ -36,7 +36,7 @@ class Predictors:
 
 
 @dataclass(frozen=True)
-class Layout:
+class SlopeLayout:
     """What `fit` learns from X alone. Slope 0 is the intercept.
 
     `blocks` has a row per block, in order of `slope`: its `kind`, the position of its `level2`
@@ -48,7 +48,9 @@ class Layout:
     blocks: pd.DataFrame
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, roles: Roles, linear_only: Any, lognormal_cdf: Any) -> Self:
+    def learn(
+        cls, table: pd.DataFrame, roles: LevelRoles, linear_only: Any, lognormal_cdf: Any
+    ) -> Self:
         coding = {name: Covariate.learn(table[name]) for name in [*roles.modifiers, *roles.level2]}
         numeric = [name for name in roles.modifiers if coding[name].levels is None]
         mapped = _chosen("lognormal_cdf", lognormal_cdf, numeric)
@@ -102,7 +104,7 @@ class Layout:
         within = np.arange(len(each)) - each["offset"].to_numpy()
         return each["slope"].to_numpy(), each["basis"].to_numpy() + within
 
-    def predictors(self, table: pd.DataFrame) -> Predictors:
+    def predictors(self, table: pd.DataFrame) -> SlopePredictors:
         names = [*(column.covariate.name for column in self.level1), *self.level2_names]
         if missing := [name for name in names if name not in table.columns]:
             raise ValueError(f"X lacks columns that were fitted: {name_some(missing)}.")
@@ -111,7 +113,7 @@ class Layout:
             rows = [column(table[column.covariate.name]).T for column in columns]
             return np.ascontiguousarray(np.vstack([np.ones(len(table)), *rows]))
 
-        return Predictors(stack(self.level1), stack(self.level2))
+        return SlopePredictors(stack(self.level1), stack(self.level2))
 
     def basis_along(self, position: int, values: pd.Series) -> Floats:
         """Return the basis as one Level 2 column varies, the others' effects being average."""
@@ -124,7 +126,7 @@ class Layout:
             c.covariate.name for c in self.level2 if not c.size
         ]
 
-    def repeated_columns(self, predictors: Predictors) -> list[tuple[Hashable, Hashable]]:
+    def repeated_columns(self, predictors: SlopePredictors) -> list[tuple[Hashable, Hashable]]:
         """Return the pairs of columns of one level that are the same but for their units."""
         starts = np.cumsum([1, *(column.size for column in self.level2)])
         single = [k for k, column in enumerate(self.level2) if column.n_linear == 1]

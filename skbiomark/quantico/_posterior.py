@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.validation import Floats
-from ._layout import Layout, Predictors
-from ._sampling import Run
+from .._core.inputs.parameters import Floats
+from ._layout import SlopeLayout, SlopePredictors
+from ._sampling import QuantileRun
 
 # Longer chains are thinned to this many draws in all, which loses little as they mix slowly.
 MAX_DRAWS = 4000
@@ -41,7 +41,7 @@ class _Slope:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class SlopePosterior:
     """`unit` is y's spread, and `inclusion` each block's probability."""
 
     centre: float
@@ -51,7 +51,7 @@ class Posterior:
     inclusion: Floats
 
     @classmethod
-    def of(cls, run: Run, layout: Layout, unit: float) -> Self:
+    def of(cls, run: QuantileRun, layout: SlopeLayout, unit: float) -> Self:
         inclusion = (run.coefs[:, layout.blocks["offset"].to_numpy()] != 0).mean(axis=0)
         n_draws = run.coefs.shape[0]
         kept = np.arange(min(n_draws, MAX_DRAWS)) * n_draws // min(n_draws, MAX_DRAWS)
@@ -81,13 +81,13 @@ class Posterior:
         values *= self.unit * self.per_unit[slope]
         return values if slope else values + self.centre
 
-    def fitted_draws(self, predictors: Predictors) -> Floats:
+    def fitted_draws(self, predictors: SlopePredictors) -> Floats:
         values = self.slopes[0](predictors.basis)
         for slope, column in zip(self.slopes[1:], predictors.level1[1:], strict=True):
             values[slope.draws] += slope(predictors.basis) * column
         return self.centre + self.unit * values
 
-    def summarise_fitted(self, predictors: Predictors, summary: Summary) -> Floats:
+    def summarise_fitted(self, predictors: SlopePredictors, summary: Summary) -> Floats:
         parts = [summary(self.fitted_draws(chunk)) for chunk in _chunks(predictors)]
         return np.concatenate(parts, axis=-1)
 
@@ -99,24 +99,24 @@ class Posterior:
         names = ["estimate", "lower", "upper", "probability"]
         return dict(zip(names, np.hstack(parts), strict=True))
 
-    def _averages(self, predictors: Predictors, total: Summary) -> Floats:
+    def _averages(self, predictors: SlopePredictors, total: Summary) -> Floats:
         parts = [[total(s(chunk.basis)) for s in self.slopes] for chunk in _chunks(predictors)]
         return np.hstack(parts) / self.n_draws
 
-    def mean_fitted(self, predictors: Predictors) -> Floats:
+    def mean_fitted(self, predictors: SlopePredictors) -> Floats:
         slopes = self._averages(predictors, lambda values: values.sum(axis=0))
         return self.centre + self.unit * (slopes * predictors.level1).sum(axis=0)
 
-    def mean_slopes(self, predictors: Predictors) -> Floats:
+    def mean_slopes(self, predictors: SlopePredictors) -> Floats:
         """Return Level 1 columns by subjects."""
         slopes = self._averages(predictors, lambda values: values.sum(axis=0))
         return (slopes * self.unit * self.per_unit[:, None])[1:]
 
-    def slope_probabilities(self, predictors: Predictors) -> Floats:
+    def slope_probabilities(self, predictors: SlopePredictors) -> Floats:
         return self._averages(predictors, lambda values: np.count_nonzero(values, axis=0))[1:]
 
 
-def _chunks(predictors: Predictors) -> Iterator[Predictors]:
+def _chunks(predictors: SlopePredictors) -> Iterator[SlopePredictors]:
     for start in range(0, predictors.basis.shape[1], _CHUNK):
         yield predictors.take(slice(start, start + _CHUNK))
 

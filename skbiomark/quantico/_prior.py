@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.validation import Floats
+from .._core.inputs.parameters import Floats
 from ._layout import Kind
 
 # A block's variance t is inverse gamma with this shape, and the threshold gamma with that.
@@ -21,7 +21,7 @@ SLOPE_SIZES = (0.5, 0.25, 0.125)
 
 
 @dataclass(frozen=True)
-class Prior:
+class SpikeSlabPrior:
     """`blocks` holds the kernel's records, and `rates` the beta prior of each group's rate.
 
     A constant is the parent of its slope's linear blocks, and a linear block of its nonlinear

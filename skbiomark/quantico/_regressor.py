@@ -12,18 +12,18 @@ from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
 from sklearn.metrics import d2_pinball_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.chains import N_CHAINS, Draws, Targets, to_datatree, warn_if_unconverged
 from .._core.crossfit import Rows, cross_fit, make_folds
+from .._core.inputs.outcomes import read_outcome
+from .._core.inputs.parameters import Floats, check_choice, check_count, check_fraction
+from .._core.inputs.quantile_names import quantile_name
+from .._core.inputs.subjects import name_some
+from .._core.inputs.tables import as_table, check_input_features, record_columns
 from .._core.jobs import draw_seed, run_jobs
-from .._core.names import quantile_name
-from .._core.outcomes import read_outcome
-from .._core.subjects import name_some
-from .._core.tables import as_table, check_input_features, record_columns
-from .._core.validation import Floats, check_choice, check_count, check_fraction
-from ._layout import Layout, Predictors
-from ._posterior import Posterior, equal_tails
-from ._prior import Prior
-from ._roles import Roles
+from .._core.mcmc.chains import N_CHAINS, Draws, Targets, to_datatree, warn_if_unconverged
+from ._layout import SlopeLayout, SlopePredictors
+from ._posterior import SlopePosterior, equal_tails
+from ._prior import SpikeSlabPrior
+from ._roles import LevelRoles
 from ._sampling import N_DRAWS, N_WARMUP, Problem, run_quantile, watched_subjects
 from ._selection import level2_effects, outside_whiskers
 
@@ -132,8 +132,8 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"At least {_MIN_SUBJECTS} subjects are needed, got n_samples={len(table)}."
             )
-        roles = Roles.read(table.columns, self.level1, self.level2)
-        layout = Layout.learn(table, roles, self.linear_only, self.lognormal_cdf)
+        roles = LevelRoles.read(table.columns, self.level1, self.level2)
+        layout = SlopeLayout.learn(table, roles, self.linear_only, self.lognormal_cdf)
         convergence = self._sample(layout, table, response)
         _warn_about_columns(layout, layout.predictors(table))
         _warn_about_tails(self.quantiles_, len(table))
@@ -148,7 +148,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         """
         table = as_table(X)
         if self.cv is False:
-            return self.fit(table, y)._by_slope(table, Posterior.mean_slopes).to_numpy()
+            return self.fit(table, y)._by_slope(table, SlopePosterior.mean_slopes).to_numpy()
         response, seed = _read_response(y, table.index), draw_seed(self.random_state)
         folds = make_folds(self.cv, table, table.index, None, groups, seed)
         self.fit(table, y)
@@ -157,7 +157,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             # The layout never saw y, and sharing it gives every fold the same columns.
             model = clone(self)
             warn_if_unconverged(*model._sample(self._layout, table.iloc[train], response[train]))
-            return model._by_slope(table.iloc[test], Posterior.mean_slopes).to_numpy()
+            return model._by_slope(table.iloc[test], SlopePosterior.mean_slopes).to_numpy()
 
         return cross_fit(fit_fold, folds)
 
@@ -206,11 +206,11 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         Use it on new subjects. For the training subjects as features, `fit_transform` gives
         cross-fitted values.
         """
-        return self._by_slope(X, Posterior.mean_slopes).to_numpy()
+        return self._by_slope(X, SlopePosterior.mean_slopes).to_numpy()
 
     def level1_probabilities(self, X: Any) -> pd.DataFrame:
         """Return the probability that each subject's slope is not 0, named as in `transform`."""
-        return self._by_slope(X, Posterior.slope_probabilities)
+        return self._by_slope(X, SlopePosterior.slope_probabilities)
 
     def slope_table(self, X: Any, *, level: float = 0.95) -> pd.DataFrame:
         """Return each subject's slopes with their credible intervals.
@@ -377,7 +377,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         return np.array(names, dtype=object)
 
     def _sample(
-        self, layout: Layout, table: pd.DataFrame, response: Floats
+        self, layout: SlopeLayout, table: pd.DataFrame, response: Floats
     ) -> tuple[dict[str, Draws], Targets]:
         """Set the fitted attributes, and return what `warn_if_unconverged` takes."""
         quantiles = _read_quantiles(self.quantiles)
@@ -387,7 +387,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         problem = Problem(
             response / unit,
             predictors,
-            Prior.on(layout.blocks),
+            SpikeSlabPrior.on(layout.blocks),
             *_read_threshold(self.threshold, self.threshold_mean),
             calibrates=self.laplace_scale == "calibrate",
             watched=watched_subjects(predictors),
@@ -403,7 +403,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         record_columns(self, table)
         self._layout = layout
         self._runs, self._watched = runs, table.index.to_flat_index()[problem.watched]
-        self._posteriors = [Posterior.of(run, layout, unit) for run in runs]
+        self._posteriors = [SlopePosterior.of(run, layout, unit) for run in runs]
         self._is_vector = np.ndim(self.quantiles) == 0
         self.quantiles_, self.n_subjects_ = quantiles, len(table)
         self.level1_, self.level2_ = layout.slope_names[1:], layout.level2_names
@@ -419,7 +419,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         by_name = {f"quantile {q:g}": run.draws for q, run in zip(quantiles, runs, strict=True)}
         return by_name, problem.targets
 
-    def _predictors(self, X: Any) -> Predictors:
+    def _predictors(self, X: Any) -> SlopePredictors:
         check_is_fitted(self)
         table = as_table(X)
         if not any(isinstance(name, str) for name in table.columns):
@@ -432,7 +432,9 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
                 raise ValueError("X has no column names, but the model was fitted with them.")
         return self._layout.predictors(table)
 
-    def _by_slope(self, X: Any, summary: Callable[[Posterior, Predictors], Floats]) -> pd.DataFrame:
+    def _by_slope(
+        self, X: Any, summary: Callable[[SlopePosterior, SlopePredictors], Floats]
+    ) -> pd.DataFrame:
         table = as_table(X)
         predictors = self._predictors(table)
         values = np.stack([summary(fit, predictors).T for fit in self._posteriors], axis=2)
@@ -488,7 +490,7 @@ def _stack_quantiles(parts: dict[float, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(parts, names=["quantile"]).reset_index(level=0).reset_index(drop=True)
 
 
-def _warn_about_columns(layout: Layout, predictors: Predictors) -> None:
+def _warn_about_columns(layout: SlopeLayout, predictors: SlopePredictors) -> None:
     if constant := layout.constant_columns():
         warnings.warn(f"Constant columns have no effect: {name_some(constant)}.", stacklevel=3)
     if pairs := layout.repeated_columns(predictors):

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from .._core.subjects import name_some
+from .._core.inputs.subjects import name_some
 
 
 @dataclass(frozen=True)
-class Roles:
+class LevelRoles:
     """`modifiers` has a key per Level 1 column. All of `level2` modify the intercept."""
 
     modifiers: dict[Hashable, list[Hashable]]

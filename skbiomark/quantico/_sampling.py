@@ -7,13 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._core.chains import N_CHAINS, Draws, Targets, sample_until_converged
+from .._core.inputs.parameters import Floats
 from .._core.jobs import Monitor
-from .._core.validation import Floats
-from .._ext.quantico import Sampler
-from ._layout import Kind, Predictors
-from ._prior import SCALE_PRIOR, SLAB_SHAPE, THRESHOLD_SHAPE, Prior
-from ._scales import Pilot, ScaleRule, marginal_scale, relative_scales
+from .._core.mcmc.chains import N_CHAINS, Draws, Targets, sample_until_converged
+from .._ext.quantico.sampler import QuantileSampler
+from ._layout import Kind, SlopePredictors
+from ._prior import SCALE_PRIOR, SLAB_SHAPE, THRESHOLD_SHAPE, SpikeSlabPrior
+from ._scales import ScalePilot, ScaleRule, marginal_scale, relative_scales
 
 N_WARMUP, N_DRAWS, THINNING = 200, 250, 3
 PILOT_SWEEPS = (200, 300)
@@ -27,8 +27,8 @@ class Problem:
     """One fit on the standard scale. `threshold` is the prior mean if it is sampled."""
 
     y: Floats
-    predictors: Predictors
-    prior: Prior
+    predictors: SlopePredictors
+    prior: SpikeSlabPrior
     threshold: float
     samples_threshold: bool
     calibrates: bool
@@ -44,7 +44,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Run:
+class QuantileRun:
     """`coefs` has a row per draw, chain by chain. Fits are measured from `centre`."""
 
     centre: float
@@ -55,7 +55,9 @@ class Run:
 class _Chain:
     """Gives the driver what it monitors, and keeps the coefficients, which are mostly zero."""
 
-    def __init__(self, sampler: Sampler, watched: NDArray[np.intp], relative: Floats) -> None:
+    def __init__(
+        self, sampler: QuantileSampler, watched: NDArray[np.intp], relative: Floats
+    ) -> None:
         self.sampler, self.watched, self.relative = sampler, watched, relative[watched]
         self.coefs: list[sparse.csr_array] = []
 
@@ -69,7 +71,7 @@ class _Chain:
         return outputs
 
 
-def watched_subjects(predictors: Predictors) -> NDArray[np.intp]:
+def watched_subjects(predictors: SlopePredictors) -> NDArray[np.intp]:
     """Pick subjects from the typical to the most unusual, whose fits tend to mix slowest."""
     rows = np.vstack([predictors.level1, predictors.basis])
     order = np.argsort(-((rows - rows.mean(axis=1, keepdims=True)) ** 2).sum(axis=0), kind="stable")
@@ -79,13 +81,13 @@ def watched_subjects(predictors: Predictors) -> NDArray[np.intp]:
 
 def make_sampler(
     problem: Problem, quantile: float, scale: float, relative: Floats, seed: np.random.SeedSequence
-) -> Sampler:
+) -> QuantileSampler:
     """Start from the empty model, and a sampled threshold near 0 so that it hides no slope.
 
     Dividing a subject's y and Level 1 values by its `relative` scale gives all the same scale.
     """
     gamma = (THRESHOLD_SHAPE, problem.threshold / THRESHOLD_SHAPE)
-    return Sampler(
+    return QuantileSampler(
         (problem.y - problem.centre(quantile)) / relative,
         problem.predictors.level1 / relative,
         problem.predictors.basis,
@@ -111,7 +113,7 @@ def calibrate(
     even = np.ones(len(problem.y))
     sampler = make_sampler(problem, quantile, marginal_scale(quantile) / 4, even, first_seed)
     # A large scale and an empty model confirm each other, so the first pilot errs on the low side.
-    first = Pilot.run(sampler, rule, PILOT_SWEEPS[0], monitor, share=0.6)
+    first = ScalePilot.run(sampler, rule, PILOT_SWEEPS[0], monitor, share=0.6)
     blocks = problem.prior.blocks
     linear = blocks[(blocks["slope"] == 0) & (blocks["kind"] == Kind.LINEAR)]
     covariates = [
@@ -121,10 +123,12 @@ def calibrate(
     ]
     relative = relative_scales(first.distances, np.vstack(covariates))
     sampler = make_sampler(problem, quantile, first.scale, relative, second_seed)
-    return Pilot.run(sampler, rule, PILOT_SWEEPS[1], monitor).scale, relative
+    return ScalePilot.run(sampler, rule, PILOT_SWEEPS[1], monitor).scale, relative
 
 
-def run_quantile(job: tuple[Problem, float, np.random.SeedSequence], monitor: Monitor) -> Run:
+def run_quantile(
+    job: tuple[Problem, float, np.random.SeedSequence], monitor: Monitor
+) -> QuantileRun:
     problem, quantile, seed = job
     pilot_seed, *seeds = seed.spawn(N_CHAINS + 1)
     scale, relative = marginal_scale(quantile), np.ones(len(problem.y))
@@ -137,4 +141,4 @@ def run_quantile(job: tuple[Problem, float, np.random.SeedSequence], monitor: Mo
     monitored = pd.RangeIndex(len(problem.watched) + 2)
     draws = sample_until_converged(chains, monitored, problem.targets, monitor)
     coefs = sparse.vstack([part for chain in chains for part in chain.coefs], format="csr")
-    return Run(problem.centre(quantile), coefs, draws)
+    return QuantileRun(problem.centre(quantile), coefs, draws)

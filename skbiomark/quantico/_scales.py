@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
+from .._core.inputs.parameters import Floats
 from .._core.jobs import Monitor
-from .._core.validation import Floats
-from .._ext.quantico import Sampler
+from .._ext.quantico.sampler import QuantileSampler
 
 # Below this share of y's spread, noise is taken to be absent.
 _LEAST_SPARSITY = 1e-3
@@ -56,7 +56,7 @@ class ScaleRule:
 
 
 @dataclass(frozen=True)
-class Pilot:
+class ScalePilot:
     """Averages over the later sweeps of a chain that follows its own estimate of the scale.
 
     The residuals of draws serve, as they do not pile up at 0 like those of a best fit.
@@ -68,7 +68,12 @@ class Pilot:
 
     @classmethod
     def run(
-        cls, sampler: Sampler, rule: ScaleRule, n_sweeps: int, monitor: Monitor, share: float = 1
+        cls,
+        sampler: QuantileSampler,
+        rule: ScaleRule,
+        n_sweeps: int,
+        monitor: Monitor,
+        share: float = 1,
     ) -> Self:
         """The chain runs at `share` of its estimate."""
         log_scales, totals = [], np.zeros((2, len(sampler.residuals)))

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.validation import Floats
-from ._layout import Kind, Layout
+from .._core.inputs.parameters import Floats
+from ._layout import Kind, SlopeLayout
 
 
 def bayesian_fdr(probabilities: Floats, fdr: float) -> NDArray[np.bool_]:
@@ -19,7 +19,9 @@ def bayesian_fdr(probabilities: Floats, fdr: float) -> NDArray[np.bool_]:
     return probabilities >= passing.min(initial=np.inf)
 
 
-def level2_effects(layout: Layout, inclusion: Floats, fdr: float, intercept: bool) -> pd.DataFrame:
+def level2_effects(
+    layout: SlopeLayout, inclusion: Floats, fdr: float, intercept: bool
+) -> pd.DataFrame:
     """Return one quantile's rows of `QuanticoRegressor.level2_table`."""
     blocks = layout.blocks
     is_shown = (blocks["kind"] == Kind.LINEAR) & (intercept | (blocks["slope"] > 0))

@@ -1,9 +1,9 @@
 """Dilution titers, treated as the intervals they are."""
 
-from ._landscapes import antibody_landscapes
-from ._parse import parse_titers
-from ._regressor import CensoredTiterRegressor
-from ._reports import (
+from .model._regressor import CensoredTiterRegressor
+from .parsing._parse import parse_titers
+from .reports._landscapes import antibody_landscapes
+from .reports._reports import (
     geometric_mean_titer,
     gmt_ratio,
     non_inferiority,

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skbiomark._ext.order_statistics import order_statistics
-from skbiomark._ext.regroup import count_codes, number_small_ids, regroup
+from skbiomark._ext.cells.order_statistics import order_statistics
+from skbiomark._ext.cells.regroup import count_codes, number_small_ids, regroup
 
 SHAPES = {
     "normal": lambda rng, n, info: rng.normal(size=n),

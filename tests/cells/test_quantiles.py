@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from skbiomark.cells import cell_quantiles, mean_intensity, nest_cells, share_above
-from skbiomark.cells._definitions import METHODS
+from skbiomark.cells.summaries._definitions import METHODS
 
 
 def papers_quantiles(values, steps=20):
@@ -89,8 +89,8 @@ def test_regions_are_pooled_pointwise(cells, pool):
 @pytest.mark.parametrize("ids", [object, "string", "category", "int16", "Int64", "uint64", "wide"])
 def test_neither_row_order_nor_id_type_matters(cells, roi, rows, ids, monkeypatch):
     expected = cell_quantiles(cells, markers=["a", "b"], roi=roi)
-    monkeypatch.setattr("skbiomark.cells._table._CHUNK_ROWS", 16)
-    monkeypatch.setattr("skbiomark.cells._table._PROBE_ROWS", 64)
+    monkeypatch.setattr("skbiomark.cells.regions._table._CHUNK_ROWS", 16)
+    monkeypatch.setattr("skbiomark.cells.regions._table._PROBE_ROWS", 64)
     if ids in (object, "string", "category"):
         cells = cells.astype({"subject": ids, "core": ids})
     else:
@@ -130,8 +130,8 @@ def test_strided_columns_and_ids_in_the_index(cells):
 
 
 def test_threads_change_nothing(cells, monkeypatch):
-    monkeypatch.setattr("skbiomark.cells._intensities._FEWEST_VALUES_FOR_THREADS", 0)
-    monkeypatch.setattr("skbiomark.cells._table._CHUNK_ROWS", 100)
+    monkeypatch.setattr("skbiomark.cells.regions._intensities._FEWEST_VALUES_FOR_THREADS", 0)
+    monkeypatch.setattr("skbiomark.cells.regions._table._CHUNK_ROWS", 100)
     cells = cells.sample(frac=1, random_state=0)
     threaded = cell_quantiles(cells, markers=["a", "b"], n_jobs=2)
     assert_frame_equal(threaded, cell_quantiles(cells, markers=["a", "b"]), check_exact=True)
@@ -204,7 +204,7 @@ def test_bad_input_is_refused_by_name(cells, function, change, options, message)
 @pytest.mark.parametrize("dtype", [object, "string", "category", "Int64", "float64"])
 @pytest.mark.parametrize("step", [1, 40])
 def test_cells_without_a_subject_are_refused(dtype, step, monkeypatch):
-    monkeypatch.setattr("skbiomark.cells._table._CHUNK_ROWS", 2)
+    monkeypatch.setattr("skbiomark.cells.regions._table._CHUNK_ROWS", 2)
     ids = pd.Series(np.arange(200) // step % 7).astype(dtype)
     ids[[50, 199]] = None
     with pytest.raises(ValueError, match="'subject' is missing for 2 cells"):

@@ -42,10 +42,10 @@ def _old_anndata(monkeypatch):
 def shrink(monkeypatch, rows=150):
     """Make a small table take many pieces, blocks, tasks and buckets, and a file on disk."""
     for name, value in {
-        "_blocks._MOST_BLOCK_ROWS": rows,
-        "_streaming._FEWEST_BYTES_PER_TASK": 1,
-        "_spool._MOST_BYTES_IN_MEMORY": 1000,
-        "_spool._BUCKET_CELLS": 2 * rows,
+        "streaming._blocks._MOST_BLOCK_ROWS": rows,
+        "streaming._passes._FEWEST_BYTES_PER_TASK": 1,
+        "streaming._spool._MOST_BYTES_IN_MEMORY": 1000,
+        "streaming._spool._BUCKET_CELLS": 2 * rows,
         "readers._columns._MOST_ROWS_PER_TABLE": rows,
         "readers._binary._PIECE_ROWS": rows,
         "readers._delimited._PIECE_BYTES": 60 * rows,

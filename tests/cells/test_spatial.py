@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 
 from skbiomark.cells import conditional_mark_index, random_labeling_test
-from skbiomark.cells._envelope import extreme_rank_length
+from skbiomark.cells.spatial._envelope import extreme_rank_length
 
 ONE = {"subject": None, "markers": "m"}
 FEW = {"n_resamples": 19, "random_state": 0}

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
-from skbiomark._core.names import probability_grid, quantile_name, split_quantile_name
+from skbiomark._core.inputs.quantile_names import (
+    probability_grid,
+    quantile_name,
+    split_quantile_name,
+)
 
 
 def test_a_count_spaces_the_grid_evenly_inside_the_unit_interval():

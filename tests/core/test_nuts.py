@@ -11,15 +11,15 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
-from skbiomark._core.chains import (
+from skbiomark._core.jobs import Monitor, run_jobs
+from skbiomark._core.mcmc.chains import (
     Targets,
     sample_until_converged,
     to_datatree,
     warn_if_unconverged,
 )
-from skbiomark._core.jobs import Monitor, run_jobs
-from skbiomark._core.nuts import NutsChain
-from skbiomark._ext.nuts import CallableDensity
+from skbiomark._core.mcmc.nuts import NutsChain
+from skbiomark._ext.common.nuts import CallableDensity
 
 TARGETS = Targets(n_warmup=150, n_draws=200, max_draws=3000)
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline, CubicSpline
 
 from skbiomark._core.splines import RawSpline
-from skbiomark._ext.splines import evaluate_basis, integrate_tensor
+from skbiomark._ext.common.splines import evaluate_basis, integrate_tensor
 
 VALUES = np.random.default_rng(0).lognormal(size=(30, 7)).round(1)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from skbiomark._core.extras import import_extra
-from skbiomark._core.subjects import name_some, subject_positions
+from skbiomark._core.inputs.subjects import name_some, subject_positions
 
 FOUND = pd.Index(["c", "a", "b"], name="patient")
 

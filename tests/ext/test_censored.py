@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skbiomark._ext.censored import interval_terms
-from skbiomark._ext.titer_rows import TiterRows
+from skbiomark._ext.titer.censored import interval_terms
+from skbiomark._ext.titer.rows import TiterRows
 
 # Orders of differentiation in the linear predictor and the log dispersion, column by column.
 ORDERS = [(0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1)]

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp, xlogy
 
-from skbiomark._core.outcomes import Outcome
-from skbiomark._core.solver import make_likelihood
-from skbiomark._ext.smoothing import LocalCriterion
+from skbiomark._core.inputs.outcomes import Outcome
+from skbiomark._ext.qindex.smoothing import LocalCriterion
+from skbiomark.qindex.solver._penalized import make_likelihood
 
 KINDS = ["breslow", "efron", "binomial", "poisson", "gaussian"]
 

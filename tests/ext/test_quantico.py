@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skbiomark._ext.quantico import Sampler
-from skbiomark.quantico._layout import Layout
-from skbiomark.quantico._prior import Prior
-from skbiomark.quantico._roles import Roles
+from skbiomark._ext.quantico.sampler import QuantileSampler
+from skbiomark.quantico._layout import SlopeLayout
+from skbiomark.quantico._prior import SpikeSlabPrior
+from skbiomark.quantico._roles import LevelRoles
 
 QUANTILE, SLAB_SHAPE, SCALE_PRIOR, THRESHOLD_PRIOR = 0.3, 5.0, (6.0, 2.5), (4.0, 0.1)
 
@@ -20,9 +20,12 @@ class Model:
         rng = np.random.default_rng(0)
         table = pd.DataFrame(rng.random((n_subjects, 4)), columns=["T1", "T2", "M1", "M2"])
         table["G"] = np.resize(list("abc"), n_subjects)
-        roles = Roles.read(table.columns, None, {"T1": ["M1", "M2", "G"], "T2": ["M1"]})
-        layout = Layout.learn(table, roles, False, False)
-        self.predictors, self.blocks = layout.predictors(table), Prior.on(layout.blocks).blocks
+        roles = LevelRoles.read(table.columns, None, {"T1": ["M1", "M2", "G"], "T2": ["M1"]})
+        layout = SlopeLayout.learn(table, roles, False, False)
+        self.predictors, self.blocks = (
+            layout.predictors(table),
+            SpikeSlabPrior.on(layout.blocks).blocks,
+        )
         self.blocks["slab"] = rng.uniform(0.1, 0.5, len(self.blocks))
         self.rates = np.tile([[1.0, 4.0], [2.0, 2.0]], (5, 1))
         self.slope_of, self.basis_row = layout.coefficient_rows()
@@ -41,7 +44,7 @@ class Model:
             "bit_generator": np.random.PCG64(seed),
         }
         arrays = self.y, self.predictors.level1, self.predictors.basis, self.blocks, self.rates
-        return Sampler(*arrays, **options | changes)
+        return QuantileSampler(*arrays, **options | changes)
 
     def fitted(self, coefs, thresholds):
         total = 0

@@ -7,23 +7,23 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from skbiomark._ext.assay import mean_and_variance
-from skbiomark._ext.assay_posterior import AssayPosterior
+from skbiomark._ext.multiplex.assay import mean_and_variance
+from skbiomark._ext.multiplex.assay_posterior import AssayPosterior
 from skbiomark.datasets import make_multiplex_study
 from skbiomark.multiplex import nest_wells
-from skbiomark.multiplex._joint.analyte import calibrations_of, describe_plates
-from skbiomark.multiplex._joint.lattice import Lattice
-from skbiomark.multiplex._joint.pilot import Pilot
-from skbiomark.multiplex._joint.plates import (
+from skbiomark.multiplex.joint._analyte import calibrations_of, describe_plates
+from skbiomark.multiplex.joint._lattice import Lattice
+from skbiomark.multiplex.joint._pilot import CurvePilot
+from skbiomark.multiplex.joint._plates import (
     Assumptions,
     PlateSet,
     Points,
     curve_parameters,
     sample_readings,
 )
-from skbiomark.multiplex._joint.quadrature import Population, Quadrature
-from skbiomark.multiplex._joint.regression import Regression, Study
-from skbiomark.multiplex._joint.sampling import Latents
+from skbiomark.multiplex.joint._quadrature import Population, Quadrature
+from skbiomark.multiplex.joint._regression import Regression, SampleDesign
+from skbiomark.multiplex.joint._sampling import Latents
 
 CASES = {
     "default": {},
@@ -53,9 +53,9 @@ class Problem:
         self.plates = PlateSet.assemble(describe_plates(calibrations_of(cells))[0], assumptions)
         readings, present = sample_readings(cells, self.plates.plates)
         self.points = Points.gather(readings)
-        pilot = Pilot.run(self.plates, self.points, self.df)
+        pilot = CurvePilot.run(self.plates, self.points, self.df)
         subject = np.arange(n) // 4 * 2 + np.arange(n) % 2 if subjects else None
-        study = Study(
+        study = SampleDesign(
             np.arange(n) % 2, ["a", "b"], np.cos(np.arange(n))[:, None], ["c"], np.ones(1), subject
         )
         regression = Regression.build(study, present, np.zeros(n, int))

@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skbiomark._core.outcomes import read_outcome
+from skbiomark._core.inputs.outcomes import read_outcome
 from skbiomark.qindex import OptimalCutpoint, OptimalQuantile, effect_table
-from skbiomark.qindex._ranking import _test_parts, median_of_present
-from skbiomark.qindex._splits import SortedColumns
+from skbiomark.qindex.cutpoints._ranking import _test_parts, median_of_present
+from skbiomark.qindex.cutpoints._splits import SortedColumns
 
 # rpart(y ~ x, control = rpart.control(maxdepth = 1, cp = 1e-12, minbucket = 15, minsplit = 2)),
 # by the methods exp, class, anova and poisson: $splits[1, c("index", "improve")].

@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 
 from skbiomark import QuantileIndexRegressor
-from skbiomark._core.outcomes import Outcome, read_outcome
-from skbiomark._ext.splits import deal_outcomes
+from skbiomark._core.inputs.outcomes import Outcome, read_outcome
+from skbiomark._ext.qindex.splits import deal_outcomes
 from skbiomark.cells import CellQuantiles, cell_quantiles, nest_cells
 from skbiomark.datasets import make_cell_cohort
 from skbiomark.qindex import (
@@ -23,8 +23,8 @@ from skbiomark.qindex import (
     optimism_corrected_effect,
     screen_markers,
 )
-from skbiomark.qindex._regression import Adjustment
-from skbiomark.qindex._resampling import NullModel, monte_carlo_p_value, pivot_interval
+from skbiomark.qindex.solver._regression import Adjustment
+from skbiomark.qindex.validation._resampling import NullModel, monte_carlo_p_value, pivot_interval
 
 FEW = {"n_resamples": 19, "random_state": 0}
 

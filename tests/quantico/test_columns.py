@@ -4,9 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
-from skbiomark._core.covariates import Covariate
+from skbiomark._core.inputs.covariates import Covariate
 from skbiomark.quantico._columns import Level2
-from skbiomark.quantico._roles import Roles
+from skbiomark.quantico._roles import LevelRoles
 from skbiomark.quantico._scales import ScaleRule, relative_scales
 
 
@@ -55,7 +55,7 @@ def test_few_values_and_categories_have_no_nonlinear_part():
     ],
 )
 def test_roles(level1, level2, modifiers):
-    assert Roles.read(pd.Index(["a", "b", "m"]), level1, level2).modifiers == modifiers
+    assert LevelRoles.read(pd.Index(["a", "b", "m"]), level1, level2).modifiers == modifiers
 
 
 def test_the_scale_is_the_variance_of_the_score_over_the_density():

@@ -10,10 +10,10 @@ from scipy import stats
 from skbiomark import CensoredTiterRegressor
 from skbiomark.datasets import make_titer_study
 from skbiomark.titer import parse_titers
-from skbiomark.titer._bayes import density_factory
-from skbiomark.titer._fixed import Response
-from skbiomark.titer._model import fit_model
-from skbiomark.titer._regressor import _read_columns
+from skbiomark.titer.model._bayes import density_factory
+from skbiomark.titer.model._fixed import Response
+from skbiomark.titer.model._model import fit_model
+from skbiomark.titer.model._regressor import _read_columns
 
 SLOPES = {"subject": ["distance"]}
 STRUCTURES = [

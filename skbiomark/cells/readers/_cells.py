@@ -7,7 +7,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._core.text import (
+from ..._core.text.numbers import (
     MISSING,
     NUMBER,
     TWO_READINGS,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..._core.text import DELIMITERS, clean_number, decimal_mark, encoding_error, plain_text
+from ..._core.text.numbers import DELIMITERS, clean_number, decimal_mark, encoding_error, plain_text
 from ._cells import is_number
 from ._formats import names_an_id
 

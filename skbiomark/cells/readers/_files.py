@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._core.subjects import name_some
-from ..._core.text import check_decimal, key
-from .._table import absent_column
+from ..._core.inputs.subjects import name_some
+from ..._core.text.numbers import check_decimal, key
+from ..regions._table import absent_column
 from ._binary import open_fcs, open_parquet
 from ._columns import LABELS, Kind, Kinds, Piece, conform
 from ._delimited import text_pieces

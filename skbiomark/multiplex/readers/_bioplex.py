@@ -8,10 +8,10 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from ..._core.text import key
-from .._addresses import normal_address
-from .._table import recode
-from .._wells import PlateWarning
+from ..._core.text.numbers import key
+from ..wells._addresses import normal_address
+from ..wells._checks import PlateWarning
+from ..wells._table import recode
 from ._names import role_of_type, vendor_results
 from ._sheets import Row, Sheet, pick, require_addresses
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..._core.text import MISSING, key
-from .._table import recode
+from ..._core.text.numbers import MISSING, key
+from ..wells._table import recode
 from ._names import role_of_name, role_of_type
 from ._sheets import Sheet, pick, require_addresses
 

@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ..._core.text import plain_text
-from .._addresses import ROW_INDEX, normal_address
-from .._table import as_label, normal_role, recode
-from .._wells import PlateWarning
+from ..._core.text.numbers import plain_text
+from ..wells._addresses import ROW_INDEX, normal_address
+from ..wells._checks import PlateWarning
+from ..wells._table import as_label, normal_role, recode
 from ._grids import grid_columns
 from ._names import role_of_name
 from ._numbers import parse_numbers

@@ -6,9 +6,9 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from ..._core.text import key
-from .._addresses import ROW_INDEX
-from .._table import recode
+from ..._core.text.numbers import key
+from ..wells._addresses import ROW_INDEX
+from ..wells._table import recode
 from ._grids import grid_columns
 from ._names import role_of_type, vendor_results
 from ._sheets import Sheet, pick, require_addresses

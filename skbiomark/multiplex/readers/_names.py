@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from ..._core.text import MISSING
-from .._table import recode
+from ..._core.text.numbers import MISSING
+from ..wells._table import recode
 
 _BLANK = re.compile(r"(background|blank|bkg)[\s_-]*\d*", re.IGNORECASE)
 _STANDARD = re.compile(r"(?:standard|std)[\s_.-]*\d+", re.IGNORECASE)

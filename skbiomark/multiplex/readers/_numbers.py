@@ -5,8 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..._core.text import TWO_READINGS, NumberError, clean_number, decimal_mark, read_numbers
-from .._table import NUMBER_COLUMNS
+from ..._core.text.numbers import (
+    TWO_READINGS,
+    NumberError,
+    clean_number,
+    decimal_mark,
+    read_numbers,
+)
+from ..wells._table import NUMBER_COLUMNS
 from ._sheets import Sheet
 
 _ONE_IN = re.compile(r"^1\s*[:/]\s*|(?<!\s)\s*[xX]$")

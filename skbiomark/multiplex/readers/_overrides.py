@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._core.subjects import name_some
-from ..._core.text import key
-from .._addresses import normal_address
-from .._table import ROLES, as_label, normal_role, recode
-from .._wells import PlateWarning
+from ..._core.inputs.subjects import name_some
+from ..._core.text.numbers import key
+from ..wells._addresses import normal_address
+from ..wells._checks import PlateWarning
+from ..wells._table import ROLES, as_label, normal_role, recode
 from ._names import reagent_key
 from ._numbers import parse_numbers
 from ._plain import SPELLINGS
 from ._sheets import Sheet, pick
 
-Roles = Mapping[str | tuple[str, str], str]
+RoleOverrides = Mapping[str | tuple[str, str], str]
 
 _MATCHED_BY = {
     "plate": as_label,
@@ -32,7 +32,7 @@ _SPELLINGS = {name: SPELLINGS[name] for name in [*_MATCHED_BY, *_VALUES]} | {
 }
 
 
-def apply_roles(wells: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+def apply_roles(wells: pd.DataFrame, roles: RoleOverrides) -> pd.DataFrame:
     """Set the role of the wells with a given name or, failing that, address."""
     wells = wells.copy()
     for target, role in roles.items():

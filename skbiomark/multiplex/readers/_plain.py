@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ..._core.text import MISSING, key
-from .._table import COLUMNS, recode
+from ..._core.text.numbers import MISSING, key
+from ..wells._table import COLUMNS, recode
 from ._names import role_of_name
 from ._sheets import Sheet, pick
 

@@ -12,32 +12,38 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._core.text import check_decimal, key
-from .._addresses import normal_address
-from .._series import describe_breaks, find_breaks
-from .._table import COLUMNS, NUMBER_COLUMNS, ControlBeads, normal_role, recode, tidy_wells
-from .._wells import PlateWarning, warn_of_control_beads
+from ..._core.text.numbers import check_decimal, key
+from ..wells._addresses import normal_address
+from ..wells._checks import PlateWarning, warn_of_control_beads
+from ..wells._series import describe_breaks, find_breaks
+from ..wells._table import COLUMNS, NUMBER_COLUMNS, ControlBeads, normal_role, recode, tidy_wells
 from ._bioplex import read_bioplex
 from ._intelliflex import read_intelliflex
 from ._layouts import apply_layout, frame_as_sheet, parse_layouts
 from ._msd import read_msd_grids, read_msd_table
 from ._numbers import parse_numbers
-from ._overrides import Roles, apply_roles, apply_standards, parse_standards, standards_from_mapping
+from ._overrides import (
+    RoleOverrides,
+    apply_roles,
+    apply_standards,
+    parse_standards,
+    standards_from_mapping,
+)
 from ._plain import read_plain
 from ._sheets import Sheet, read_sheets
 from ._xponent import read_xponent
 
 FilePath = str | PathLike[str]
-Layout: TypeAlias = FilePath | pd.DataFrame | tuple[FilePath, str]
+LayoutSource: TypeAlias = FilePath | pd.DataFrame | tuple[FilePath, str]
 Reader = Callable[[list[Sheet]], pd.DataFrame | None]
 
 
 def read_plates(
     paths: FilePath | Iterable[FilePath] | Mapping[str, FilePath],
     *,
-    layout: Layout | Mapping[str, Layout] | None = None,
+    layout: LayoutSource | Mapping[str, LayoutSource] | None = None,
     standards: FilePath | pd.DataFrame | Mapping[str, Any] | None = None,
-    roles: Roles | None = None,
+    roles: RoleOverrides | None = None,
     control_beads: ControlBeads = None,
     columns: Mapping[str, str] | None = None,
     channel: str = "RP1",
@@ -207,10 +213,10 @@ def _name_plates(files: list[tuple[str, Path]], tables: list[pd.DataFrame]) -> d
 def _lay_out(
     wells: pd.DataFrame,
     file_of: dict[str, Path],
-    layout: Layout | Mapping[str, Layout],
+    layout: LayoutSource | Mapping[str, LayoutSource],
     parse: Callable[[Any], dict[str, pd.DataFrame]],
 ) -> pd.DataFrame:
-    def choices(source: Layout) -> dict[str, pd.DataFrame]:
+    def choices(source: LayoutSource) -> dict[str, pd.DataFrame]:
         if not isinstance(source, tuple):
             return parse(source)
         found = parse(source[0])

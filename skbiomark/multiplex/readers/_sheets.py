@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 
 from ..._core.extras import import_extra
-from ..._core.text import DELIMITERS, encoding_error, key, plain_text
-from .._addresses import split_wells
-from .._table import as_label
+from ..._core.text.numbers import DELIMITERS, encoding_error, key, plain_text
+from ..wells._addresses import split_wells
+from ..wells._table import as_label
 
 Row = list[str]
 

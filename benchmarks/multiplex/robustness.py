@@ -1,0 +1,125 @@
+"""The joint model on real plates, with a bad well, and as a source of features.
+
+SKBIOMARK_SHARED=... python multiplex_robustness.py [real] [bad_well] [no_leak] [convergence]
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+
+from benchmarks.multiplex.backfit import QUANTITATIVE, percent_apart, real_plate
+from skbiomark import MultiplexConcentrationModel
+from skbiomark.datasets import make_multiplex_study
+from skbiomark.multiplex import backfit, nest_wells
+
+
+def short_model() -> MultiplexConcentrationModel:
+    """Posterior means need few draws."""
+    return MultiplexConcentrationModel(max_draws=150, n_jobs=1)
+
+
+def real() -> None:
+    """Vendors invert each well by itself, so each well is measured here as a sample of its own."""
+    rows, everything = {}, []
+    for name in QUANTITATIVE:
+        wells = real_plate(name)
+        X = nest_wells(wells)
+        model = short_model().fit(X)
+        table = model.concentrations(X).merge(backfit(wells), on=["sample", "analyte"])
+        lost = table[table["flag_y"].isin(["below_range", "above_range"])]
+
+        inverted = backfit(wells, per_well=True)
+        blank = inverted["signal"].where(inverted["role"] == "blank").groupby(inverted["analyte"])
+        is_clear = (inverted["signal"] > 3 * blank.transform("mean")) & (
+            inverted["vendor_flag"] == ""
+        )
+        inverted = inverted[is_clear & inverted["vendor_concentration"].notna()]
+        copies = wells.query("role in ['standard', 'unknown']")
+        dilution = copies["dilution"].where(copies["role"] == "unknown", 1)
+        copies = copies.assign(
+            sample="at " + copies["well"], role="unknown", dilution=dilution, concentration=np.nan
+        )
+        known = wells.query("role in ['standard', 'blank']")
+        known = known.assign(
+            well=known["well"].str.replace(r"\d+", lambda m: str(int(m[0]) + 12), regex=True)
+        )
+        singly = model.concentrations(nest_wells(pd.concat([known, copies])))
+        inverted = (
+            inverted.drop(columns="estimate")
+            .assign(sample="at " + inverted["well"])
+            .merge(singly, on=["sample", "analyte"])
+        )
+        unknowns, standards = (
+            inverted[inverted["role"] == role] for role in ("unknown", "standard")
+        )
+        everything.append(unknowns.assign(analyte=name + unknowns["analyte"]))
+        rows[name] = {
+            "out of range": len(lost),
+            "finite": np.isfinite(lost[["estimate_x", "lower", "upper"]]).all(axis=1).sum(),
+            "from vendor %": percent_apart(unknowns, "estimate", "vendor_concentration"),
+            "standards, ours %": percent_apart(standards, "estimate", "concentration"),
+            "vendor's %": percent_apart(standards, "vendor_concentration", "concentration"),
+        }
+    print(pd.DataFrame.from_dict(rows, orient="index").round(1).to_string())
+    overall = percent_apart(pd.concat(everything), "estimate", "vendor_concentration")
+    print(f"over the analytes of all plates: {overall:.1f}% from the vendor")
+
+
+def bad_well() -> None:
+    simulated = make_multiplex_study(1, fold_changes=[4], share_below=0.05, random_state=0).wells
+    plates = {
+        "simulated": simulated,
+        "human_2": real_plate(QUANTITATIVE[1]).query("analyte == 'IL-8'"),
+    }
+    for name, wells in plates.items():
+        X = nest_wells(wells)
+        clean = short_model().fit(X).concentrations(X).query("flag == 'ok'")["estimate"]
+        moves = []
+        for row in wells.query("role == 'standard'").drop_duplicates("concentration").index:
+            X = nest_wells(
+                wells.assign(signal=wells["signal"] * np.where(wells.index == row, 3, 1))
+            )
+            moves.append(
+                100
+                * (short_model().fit(X).concentrations(X)["estimate"] / clean - 1).abs().median()
+            )
+        print(f"{name}: median % moved, by level tripled: {np.round(moves, 1)}")
+
+
+def no_leak() -> None:
+    """Labels reach `fit`. Half the samples of each plate train, and the others test."""
+    areas = []
+    for seed in range(40):
+        study = make_multiplex_study(
+            1, n_per_group=150, fold_changes=[1, 1], share_below=0.6, random_state=seed
+        )
+        X, y = nest_wells(study.wells, order=study.clinical.index), study.clinical["group"]
+        pipeline = make_pipeline(short_model().set_params(max_draws=25), LogisticRegression()).fit(
+            X[:60], y[:60]
+        )
+        areas.append(roc_auc_score(y[60:], pipeline.decision_function(X[60:])))
+    print(f"held-out AUC {np.mean(areas):.3f} +- {np.std(areas) / np.sqrt(len(areas)):.3f}")
+
+
+def convergence() -> None:
+    """Default fits of the first two analytes of each real plate."""
+    for name in QUANTITATIVE:
+        X, start = nest_wells(real_plate(name)).iloc[:, :2], time.process_time()
+        checks = MultiplexConcentrationModel(n_jobs=1).fit(X).diagnostics_
+        is_met = (checks["r_hat"] <= 1.01) & (checks[["ess_bulk", "ess_tail"]].min(axis=1) >= 400)
+        met = is_met.groupby("analyte").all()
+        print(
+            f"{name}: {met.sum()} of {len(met)} in {time.process_time() - start:.0f} s",
+            flush=True,
+        )
+
+
+warnings.filterwarnings("ignore", "Sampling stopped")
+for job in sys.argv[1:]:
+    globals()[job]()

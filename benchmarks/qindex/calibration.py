@@ -1,0 +1,68 @@
+"""Simulate the coverage of bands and intervals, and the size of the tests in `summary()`.
+
+Each repeat draws 300 of the Ki67 cohort's quantile functions and simulates new outcomes.
+"""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import ki67
+from skbiomark import NonlinearQIndex, QuantileIndexRegressor
+
+N_SUBJECTS, N_REPEATS, AGE_EFFECT = 300, 500, 0.3
+GRID = np.arange(1, 20) / 20
+WEIGHT_FUNCTIONS = {"zero": 0 * GRID, "line": 3 * GRID - 1, "wave": 6 * np.cos(2 * np.pi * GRID)}
+SURFACES = {
+    "zero": lambda p, q: 0 * p * q,
+    "plane": lambda p, q: (3 * p - 1) * q,
+    "bend": lambda p, q: 3 * p * np.tanh(q - 7),
+}
+
+
+def simulate_outcome(family: str, predictor: np.ndarray, rng: np.random.Generator) -> object:
+    predictor = predictor - predictor.mean()
+    if family == "cox":
+        lifetime, limit = rng.exponential(np.exp(-predictor)), rng.exponential(1.5, len(predictor))
+        return pd.DataFrame({"event": lifetime < limit, "time": np.minimum(lifetime, limit)})
+    if family == "poisson":
+        return rng.poisson(np.exp(predictor))
+    return rng.logistic(predictor) > 0 if family == "binomial" else rng.normal(predictor)
+
+
+def one_repeat(kind: str, truth: str, family: str, rng: np.random.Generator) -> dict[str, float]:
+    Q = quantiles.sample(N_SUBJECTS, random_state=rng).reset_index(drop=True)
+    values, X = Q.to_numpy(), Q.assign(age=rng.normal(size=N_SUBJECTS))
+    heights = (
+        WEIGHT_FUNCTIONS[truth] * values if kind == "linear" else SURFACES[truth](GRID, values)
+    )
+    y = simulate_outcome(family, heights.mean(axis=1) + AGE_EFFECT * X["age"].to_numpy(), rng)
+    if kind == "linear":
+        model = QuantileIndexRegressor(family=family).fit(X, y)
+        bands = [model.weight_function(unconditional=wide) for wide in (False, True)]
+        expected = WEIGHT_FUNCTIONS[truth]
+    else:
+        model = NonlinearQIndex(family=family).fit(X, y)
+        bands = [model.surface(unconditional=wide).query("in_range") for wide in (False, True)]
+        p, q = bands[0]["p"], bands[0]["q"]
+        level = SURFACES[truth](GRID[:, None], values.ravel()).mean(axis=1)
+        expected = SURFACES[truth](p, q) - np.interp(p, GRID, level)
+    age = model.coef_table().loc["age"]
+    covered = [((b["lower"] <= expected) & (expected <= b["upper"])).mean() for b in bands]
+    return {
+        "band": covered[0],
+        "unconditional": covered[1],
+        "covariate": age["lower"] <= AGE_EFFECT <= age["upper"],
+        "rejects": model.summary().loc["Ki67", "p_value"] <= 0.05,
+    }
+
+
+quantiles = ki67()[0]
+generator = np.random.default_rng(0)
+for kind, truths in {"linear": WEIGHT_FUNCTIONS, "nonlinear": SURFACES}.items():
+    for truth in truths:
+        for family in ("cox", "binomial", "gaussian", "poisson"):
+            repeats = N_REPEATS if truth == "zero" else N_REPEATS * 2 // 5
+            rates = pd.DataFrame(
+                [one_repeat(kind, truth, family, generator) for _ in range(repeats)]
+            )
+            print(f"{kind:9} {truth:5} {family:8}", rates.mean().round(3).to_dict(), flush=True)

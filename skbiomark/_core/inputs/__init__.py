@@ -1,0 +1,1 @@
+"""Read what callers pass: parameters, tables, subjects, outcomes and covariates."""

@@ -1,0 +1,1 @@
+"""Run Markov chains to convergence, and keep their draws."""

@@ -1,0 +1,170 @@
+"""Run any sampler's chains until they converge, and report how well they did."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.exceptions import ConvergenceWarning
+
+from ..extras import import_extra
+from ..inputs.parameters import Floats
+from ..inputs.subjects import name_some
+from ..jobs import Monitor
+
+N_CHAINS = 4
+DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
+# A call into a kernel cannot be interrupted, so calls are kept about this short.
+_CALL_SECONDS = 0.1
+
+
+class Chain(Protocol):
+    """Its draws must not depend on how the iterations are split among calls."""
+
+    def warm_up(self, count: int) -> None: ...
+
+    def sample(self, count: int) -> Floats:
+        """Return a row of outputs for each of `count` draws."""
+        ...
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Counts are per chain. Sampling goes past `n_draws`, up to `max_draws`, to meet the rest."""
+
+    n_warmup: int
+    n_draws: int
+    max_draws: int
+    r_hat: float = 1.01
+    ess_bulk: float = 400
+    ess_tail: float = 400
+
+    @property
+    def n_steps(self) -> int:
+        """The least number of iterations, for `run_jobs`."""
+        return N_CHAINS * (self.n_warmup + min(self.n_draws, self.max_draws))
+
+    def shortfall(self, diagnostics: Floats) -> Floats:
+        """Per row, roughly how many times longer the chains must be. At most 1 passes."""
+        r_hat, bulk, tail = diagnostics.T
+        return np.max(
+            [(r_hat - 1) / (self.r_hat - 1), self.ess_bulk / bulk, self.ess_tail / tail], axis=0
+        )
+
+
+@dataclass(frozen=True)
+class Draws:
+    """`values[chain, draw, output]`, and a row of DIAGNOSTICS per monitored output."""
+
+    values: Floats
+    diagnostics: pd.DataFrame
+    converged: bool
+
+
+def sample_until_converged(
+    chains: Sequence[Chain], monitored: Sequence[Any], targets: Targets, monitor: Monitor
+) -> Draws:
+    """Warm up and sample. `monitored` names the leading outputs, which must meet the targets."""
+
+    def advance(chain: Chain, n_warmup: int, n_draws: int) -> Floats:
+        _in_short_calls(chain.warm_up, n_warmup, monitor)
+        return np.concatenate(_in_short_calls(chain.sample, n_draws, monitor))
+
+    def advance_all(n_warmup: int, n_draws: int) -> Floats:
+        parallel = Parallel(min(monitor.n_threads, len(chains)), backend="threading")
+        return np.stack(parallel(delayed(advance)(chain, n_warmup, n_draws) for chain in chains))
+
+    values = advance_all(targets.n_warmup, min(targets.n_draws, targets.max_draws))
+    order = np.arange(len(monitored))
+    while True:
+        n_draws = values.shape[1]
+        diagnostics = _diagnose(values, order, targets, n_draws >= targets.max_draws, monitor)
+        shortfall = np.nan_to_num(targets.shortfall(diagnostics))
+        if shortfall.max(initial=0) <= 1 or n_draws >= targets.max_draws:
+            table = pd.DataFrame(diagnostics, pd.Index(monitored), DIAGNOSTICS)
+            return Draws(values, table, bool(shortfall.max(initial=0) <= 1))
+        order = order[np.argsort(-shortfall[order], kind="stable")]
+        growth = min(max(1.2 * shortfall.max(), 1.4), 2)
+        more = min(int(n_draws * growth), targets.max_draws) - n_draws
+        monitor.expect(len(chains) * more)
+        values = np.concatenate([values, advance_all(0, more)], axis=1)
+
+
+def _in_short_calls(method: Callable[[int], Any], count: int, monitor: Monitor) -> list[Any]:
+    results, size = [], 4
+    while count:
+        size, start = min(size, count), time.perf_counter()
+        results.append(method(size))
+        monitor.advance(size)
+        count -= size
+        pace = _CALL_SECONDS / max(time.perf_counter() - start, 1e-6)
+        size = max(int(size * min(pace, 8)), 1)
+    return results
+
+
+def _diagnose(
+    values: Floats, order: np.ndarray, targets: Targets, is_last: bool, monitor: Monitor
+) -> Floats:
+    """Diagnose the outputs in order. Unless this is the last round, one failure is enough."""
+    from arviz_stats.base import array_stats
+
+    diagnostics = np.full((len(order), len(DIAGNOSTICS)), np.nan)
+    for output in order:
+        monitor.advance(0)
+        draws = np.ascontiguousarray(values[:, :, output])
+        if not np.isfinite(draws).all():
+            raise FloatingPointError("The sampler gave draws that are not finite.")
+        if np.ptp(draws) == 0:
+            diagnostics[output] = 1, draws.size, draws.size
+            continue
+        # An indicator that rarely changes has constant tails, whose ratios are 0 / 0.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            diagnostics[output] = (
+                array_stats.rhat(draws),
+                array_stats.ess(draws, method="bulk"),
+                array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+            )
+        if not is_last and targets.shortfall(diagnostics[output]) > 1:
+            break
+    return diagnostics
+
+
+def warn_if_unconverged(runs: Mapping[Any, Draws], targets: Targets) -> None:
+    """Raise one `ConvergenceWarning` that names the runs stopped by the cap."""
+    failed = {name: run.diagnostics for name, run in runs.items() if not run.converged}
+    if failed:
+        table = pd.concat(failed.values())
+        warnings.warn(
+            f"Sampling stopped at the cap of {targets.max_draws:,} draws a chain for "
+            f"{name_some(failed)}, with R-hat up to {table['r_hat'].max():.3f} and effective "
+            f"sample sizes down to {table[DIAGNOSTICS[1:]].min(axis=None):.0f}. See diagnostics_, "
+            "and raise max_draws.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def to_datatree(
+    groups: Mapping[str, Mapping[str, Any]], coords: Mapping[str, Any] | None = None
+) -> Any:
+    """Build the `xarray.DataTree` that ArviZ takes.
+
+    `groups` maps a path such as "posterior" to its variables. Each is an array over chains and
+    draws, or a pair of the names of its further dimensions and such an array.
+    """
+    xarray = import_extra("xarray", extra="arviz")
+    datasets = {}
+    for path, variables in groups.items():
+        pairs = {name: v if isinstance(v, tuple) else ((), v) for name, v in variables.items()}
+        dataset = xarray.Dataset(
+            {name: (("chain", "draw", *dims), v) for name, (dims, v) in pairs.items()}
+        )
+        labels = {
+            dim: (coords or {}).get(str(dim), np.arange(n)) for dim, n in dataset.sizes.items()
+        }
+        datasets[path] = dataset.assign_coords(labels)
+    return xarray.DataTree.from_dict(datasets)

@@ -1,0 +1,1 @@
+"""How people and instruments write headings, numbers and missing values in delimited text."""

@@ -1,0 +1,1 @@
+"""Kernels for grouping cells, their order statistics and their close pairs."""

@@ -1,0 +1,1 @@
+"""Kernels and inline functions that two or more parts use."""

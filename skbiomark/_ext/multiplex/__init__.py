@@ -1,0 +1,1 @@
+"""Kernels for standard curves and the joint immunoassay model."""

@@ -1,0 +1,1 @@
+"""Kernels for penalised likelihoods, risk sets and splits."""

@@ -1,0 +1,1 @@
+"""Kernels for the likelihood of censored titers."""

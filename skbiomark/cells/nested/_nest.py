@@ -1,0 +1,200 @@
+"""Cells nested in a row per subject, and the pipeline step that reads them."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..._core.inputs.quantile_names import Grid
+from ..._core.inputs.subjects import Order, name_some
+from .._sources import Cells, Source
+from ..regions._intensities import POOLS, Intensities, check_choice, check_min_cells
+from ..regions._scales import Scale
+from ..regions._selection import Keep, Markers, Selection, SubjectMap
+from ..regions._tally import tally_markers
+from ..summaries._quantiles import QuantileSummary, pooled
+from ..summaries._summarize import checked_outcomes, summarize_cells
+from ._entries import NestedColumn, NestedTransformer, nest_rows, nested_markers
+
+
+def nest_cells(
+    cells: Cells,
+    *,
+    subject: Hashable = "subject",
+    markers: Markers,
+    order: Order | None = None,
+    roi: Hashable | None = None,
+    batch: Hashable | None = None,
+    min_cells: int = 1,
+    keep: Keep = None,
+    transform: str | None = None,
+    cofactor: float = 1.0,
+    subject_map: SubjectMap = None,
+    layer: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Put each subject's cells in one row, so that scikit-learn can split by subject.
+
+    Missing intensities are left out here, with one warning, so that no fold repeats it.
+
+    Parameters
+    ----------
+    cells, subject, markers, order, roi, min_cells, n_jobs
+        As in :func:`cell_quantiles`.
+    keep, transform, cofactor, subject_map, layer, decimal, encoding
+        As in :func:`cell_quantiles`.
+    batch : str, optional
+        A column, such as ``"slide"``, to carry into the result for :class:`BatchNormalizer`. A
+        subject whose regions lie in several batches gets a tuple, with a label for each region.
+
+    Returns
+    -------
+    DataFrame
+        A row per subject and a column per marker. Each entry is an array of intensities or, with
+        `roi`, a tuple of arrays in the order of the regions' labels. Ordinary columns added to it
+        are covariates.
+
+    See Also
+    --------
+    CellQuantiles : Turns this table into quantiles inside a pipeline.
+    """
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, batch)
+    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    if batch in selection.markers:
+        raise ValueError(f"Column {batch!r} cannot be both a marker and the batch.")
+    outcomes = summarize_cells(source, selection, _arrays, scale, min_cells, n_jobs)
+    usable = [outcome.usable for outcome in outcomes]
+    if batch is not None:  # one tuple of batches must describe every marker's regions
+        usable = [np.logical_and.reduce(usable)] * len(usable)
+    columns = {}
+    for marker, outcome, mask in zip(selection.markers, outcomes, usable, strict=True):
+        rows, regions = (
+            outcome.rows[mask[outcome.usable]],
+            outcome.regions.keep(mask[outcome.usable]),
+        )
+        if len(lost := regions.subjects.delete(regions.owners)):
+            raise ValueError(f"No region has cells of every marker for {name_some(lost)}.")
+        columns[marker] = rows if roi is None else nest_rows(rows, regions.owners)
+    nested = pd.DataFrame(columns, index=regions.subjects)
+    if regions.batches is not None:
+        labels = nest_rows(regions.batches.tolist(), regions.owners)
+        nested[batch] = [each[0] if len(set(each)) == 1 else each for each in labels]
+    return nested
+
+
+def _arrays(cells: Intensities, scale: Scale) -> NDArray[np.object_]:
+    packed = cells.packed()
+    arrays = replace(packed, values=scale(packed.values)).arrays()
+    return np.fromiter(arrays, dtype=object, count=len(arrays))
+
+
+class CellQuantiles(NestedTransformer):
+    """Turn nested cells into quantiles, as a pipeline step.
+
+    Each column of arrays is replaced, where it stands, by its quantiles. Other columns pass
+    through as they are. A row's result depends on that row alone. The result is a DataFrame
+    whatever the default output is, because the next step reads markers and grids from its names.
+
+    Parameters
+    ----------
+    probs, pool, method, min_cells, n_jobs
+        As in :func:`cell_quantiles`. `pool` applies to entries that hold several regions.
+
+    Attributes
+    ----------
+    markers_ : list of str
+        The columns that hold cells.
+    probs_ : ndarray
+        The grid of probabilities.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names.
+
+    See Also
+    --------
+    nest_cells : Builds the input from a table of cells.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"Ki67": [[4, 1, 3, 2], [9, 7, 8]], "age": [61, 48]})
+    >>> CellQuantiles(probs=[0.5]).fit_transform(X).to_dict("list")
+    {'Ki67@0.5': [2.0, 8.0], 'age': [61, 48]}
+    """
+
+    def __init__(
+        self,
+        *,
+        probs: Grid = 19,
+        pool: str = "mean",
+        method: str = "inverted_cdf",
+        min_cells: int = 1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.probs = probs
+        self.pool = pool
+        self.method = method
+        self.min_cells = min_cells
+        self.n_jobs = n_jobs
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        """Note which columns hold cells.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A row per subject, as from :func:`nest_cells`.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        summary = QuantileSummary.checked(self.probs, self.method)
+        check_choice("pool", self.pool, POOLS)
+        check_min_cells(self.min_cells)
+        X = self._validated(X, reset=True)
+        markers = nested_markers(X)
+        names = pd.Index(
+            [new for name in X for new in (summary.names(name) if name in markers else [name])]
+        )
+        if names.has_duplicates:
+            raise ValueError(
+                f"X already has columns named {name_some(names[names.duplicated()])}. Rename them."
+            )
+        self.markers_, self.probs_ = markers, summary.grid
+        self._summary, self._names_out = summary, names
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Compute the quantiles.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A row per subject, with the columns seen in `fit`.
+
+        Returns
+        -------
+        DataFrame
+            The same index, with columns named like ``Ki67@0.05`` and the other columns of `X`.
+        """
+        X = self._validated(X, reset=False)
+        covariates = X.columns.difference(self.markers_, sort=False)
+        columns = {marker: NestedColumn.read(X[marker]) for marker in self.markers_}
+        n_cells = int(columns[self.markers_[0]].sizes.sum())
+        tallies = tally_markers(
+            self.markers_, lambda m: columns[m].load(), self._summary, Scale(), n_cells, self.n_jobs
+        )
+        regions = [column.regions for column in columns.values()]
+        outcomes = checked_outcomes(self.markers_, tallies, regions, Scale(), self.min_cells)
+        is_quantile = ~self._names_out.isin(covariates)
+        quantiles = pooled(outcomes, self.pool, self._names_out[is_quantile])
+        if is_quantile.all():
+            return quantiles
+        return pd.concat([quantiles, X[covariates]], axis=1)[self._names_out]

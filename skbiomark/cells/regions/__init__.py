@@ -1,0 +1,1 @@
+"""Group a table's cells by subject and region."""

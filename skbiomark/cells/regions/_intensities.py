@@ -1,0 +1,115 @@
+"""One marker's intensities by region, and where the regions stand among the subjects."""
+
+import sys
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs
+from numpy.typing import NDArray
+
+from ..._core.inputs.subjects import count_of
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+POOLS = ("mean", "median", "min", "max")
+_FEWEST_VALUES_FOR_THREADS = 2_000_000  # joblib takes about 10 ms to hand back results
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The regions of a result, by subject. Without regions, each subject is one."""
+
+    subjects: pd.Index
+    owners: NDArray[np.int64]  # positions in `subjects`, never decreasing
+    labels: pd.Index | None = None
+    batches: pd.Index | None = None
+
+    def keep(self, mask: NDArray[np.bool_]) -> Self:
+        labels, batches = (None if x is None else x[mask] for x in (self.labels, self.batches))
+        return type(self)(self.subjects, self.owners[mask], labels, batches)
+
+    def describe(self, mask: NDArray[np.bool_], sizes: NDArray[np.int64]) -> list[str]:
+        chosen = self.keep(mask)
+        names = [repr(subject) for subject in self.subjects[chosen.owners].tolist()]
+        if chosen.labels is not None:
+            labels = chosen.labels.tolist()
+            names = [f"{name} region {label!r}" for name, label in zip(names, labels, strict=True)]
+        counts = [count_of(size, "cell") for size in sizes[mask]]
+        return [f"{name} ({count})" for name, count in zip(names, counts, strict=True)]
+
+    def pool(self, rows: NDArray[np.float64], how: str) -> NDArray[np.float64]:
+        """Combine the regions' rows, column by column, into a row per subject."""
+        if len(rows) == len(self.subjects):
+            return rows
+        counts = np.bincount(self.owners)
+        firsts = np.cumsum(counts) - counts
+        pooled = np.empty((len(counts), *rows.shape[1:]))
+        for count in np.unique(counts):
+            alike = counts == count
+            pooled[alike] = getattr(np, how)(rows[firsts[alike, None] + np.arange(count)], axis=1)
+        return pooled
+
+
+@dataclass(frozen=True)
+class Intensities:
+    """One marker's values. They may be the caller's own, and hold cells of no region."""
+
+    marker: Hashable
+    values: NDArray[np.floating]
+    starts: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+
+    def select(self, regions: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        return replace(self, starts=self.starts[regions], sizes=self.sizes[regions])
+
+    def arrays(self) -> list[NDArray[np.floating]]:
+        """Return a view of each region's values."""
+        bounds = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
+        return [self.values[start : start + size] for start, size in bounds]
+
+    def packed(self) -> Self:
+        """Return a copy that holds just the regions' values, end to end."""
+        values = np.concatenate([self.values[:0], *self.arrays()])
+        return replace(self, values=values, starts=starts_of(self.sizes))
+
+
+def starts_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.cumsum(sizes) - sizes
+
+
+def float_dtype(dtype: np.dtype) -> type[np.floating]:
+    """Return the narrower of the kernels' two types that holds this one's values."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def check_choice(parameter: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{parameter} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def check_min_cells(min_cells: object) -> None:
+    if isinstance(min_cells, bool) or not isinstance(min_cells, Integral) or min_cells < 1:
+        raise ValueError(f"min_cells must be a positive integer, got {min_cells!r}.")
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None, n_values: int
+) -> list[Result]:
+    if effective_n_jobs(n_jobs) == 1 or len(items) == 1 or n_values < _FEWEST_VALUES_FOR_THREADS:
+        return [function(item) for item in items]
+    # The data are in this process, and sending them to a cluster would cost more than the work.
+    return Parallel(n_jobs, require="sharedmem")(delayed(function)(item) for item in items)
+
+
+def _warn(message: str) -> None:
+    """Warn at the first line outside this package, however deep the call."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -1,0 +1,1 @@
+"""Statistics of where the bright cells lie."""

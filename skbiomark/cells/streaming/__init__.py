@@ -1,0 +1,1 @@
+"""Summarize files piece by piece, in bounded memory."""

@@ -1,0 +1,1 @@
+"""One row per subject: quantiles, means and shares."""

@@ -1,0 +1,118 @@
+"""The conventional one-number summaries that a quantile index is compared with."""
+
+from collections.abc import Hashable, Mapping
+from functools import partial
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..._core.inputs.subjects import Order
+from .._sources import Cells, Source
+from ..regions._intensities import Intensities
+from ..regions._scales import Scale
+from ..regions._selection import Keep, Markers, Selection, SubjectMap
+from ._quantiles import check_pool, pooled
+from ._summarize import summarize_cells
+
+
+def mean_intensity(
+    cells: Cells,
+    *,
+    subject: Hashable = "subject",
+    markers: Markers,
+    order: Order | None = None,
+    roi: Hashable | None = None,
+    pool: str = "mean",
+    min_cells: int = 1,
+    keep: Keep = None,
+    transform: str | None = None,
+    cofactor: float = 1.0,
+    subject_map: SubjectMap = None,
+    layer: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Return each subject's mean signal intensity.
+
+    Parameters
+    ----------
+    cells, subject, markers, order, roi, pool, min_cells, n_jobs
+        As in :func:`cell_quantiles`.
+    keep, transform, cofactor, subject_map, layer, decimal, encoding
+        As in :func:`cell_quantiles`.
+
+    Returns
+    -------
+    DataFrame
+        A row per subject, with a column per marker named like ``Ki67_mean``.
+    """
+    check_pool(pool, roi)
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map)
+    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    outcomes = summarize_cells(source, selection, _average, scale, min_cells, n_jobs)
+    return pooled(outcomes, pool, [f"{marker}_mean" for marker in selection.markers])
+
+
+def share_above(
+    cells: Cells,
+    *,
+    subject: Hashable = "subject",
+    markers: Markers,
+    threshold: float | Mapping[Hashable, float],
+    order: Order | None = None,
+    roi: Hashable | None = None,
+    pool: str = "mean",
+    min_cells: int = 1,
+    keep: Keep = None,
+    transform: str | None = None,
+    cofactor: float = 1.0,
+    subject_map: SubjectMap = None,
+    layer: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Return the share of each subject's cells that lie strictly above a threshold.
+
+    Parameters
+    ----------
+    cells, subject, markers, order, roi, pool, min_cells, n_jobs
+        As in :func:`cell_quantiles`.
+    keep, transform, cofactor, subject_map, layer, decimal, encoding
+        As in :func:`cell_quantiles`.
+    threshold : float or mapping
+        One threshold for all markers, or one for each by name, in the units that `transform` gives.
+
+    Returns
+    -------
+    DataFrame
+        A row per subject, with a column per marker named like ``Ki67_share``, from 0 to 1.
+    """
+    check_pool(pool, roi)
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map)
+    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    limits = {marker: _threshold_of(marker, threshold) for marker in selection.markers}
+    share = partial(_average, limits=limits)
+    outcomes = summarize_cells(source, selection, share, scale, min_cells, n_jobs)
+    return pooled(outcomes, pool, [f"{marker}_share" for marker in selection.markers])
+
+
+def _threshold_of(marker: Hashable, threshold: float | Mapping[Hashable, float]) -> float:
+    limit = threshold.get(marker) if isinstance(threshold, Mapping | pd.Series) else threshold
+    if not isinstance(limit, Real) or not np.isfinite(float(limit)):
+        raise ValueError(f"The threshold for {marker!r} must be a finite number, got {limit!r}.")
+    # A Python float is compared at the column's precision, so a float32 0.1 is not above 0.1.
+    return float(limit)
+
+
+def _average(
+    cells: Intensities, scale: Scale, limits: Mapping[Hashable, float] | None = None
+) -> NDArray[np.floating]:
+    """Return each region's mean or, given limits, its share of cells above the marker's."""
+    packed = cells.packed()
+    values = scale(packed.values)
+    scores = values if limits is None else values > limits[cells.marker]
+    return np.add.reduceat(scores, packed.starts, dtype=np.float64) / packed.sizes

@@ -1,1 +1,0 @@
-"""The mathematics of the joint model, one analyte at a time. docs/multiplex.md describes it."""

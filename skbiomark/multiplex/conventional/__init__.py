@@ -1,0 +1,1 @@
+"""Standard curves by least squares, back-fitting and plate quality."""

@@ -1,0 +1,1 @@
+"""The joint Bayesian model of curves and concentrations."""

@@ -1,0 +1,141 @@
+"""Find the analytes, groups, subjects and covariates in the model's input."""
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..._core.inputs.covariates import CovariateCoding
+from ..._core.inputs.parameters import Floats, check_same_subjects, refuse_subjects
+from ..._core.inputs.tables import as_table
+from ..wells._calibration import Readings
+from ._regression import SampleDesign
+
+# Whole numbers with more distinct values than this are a count or a measurement, not labels.
+_MAX_NUMERIC_CLASSES = 10
+
+
+def check_nested(X: Any) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        raise ValueError(
+            "X must be the DataFrame that nest_wells returns. After "
+            "another pipeline step, call .set_output(transform='pandas') on the pipeline."
+        )
+    return as_table(X)
+
+
+def read_cells(X: pd.DataFrame, analyte: Hashable) -> list[Readings]:
+    require_column(X, analyte)
+    cells = X[analyte].tolist()
+    is_other = np.array([not isinstance(cell, Readings) for cell in cells])
+    refuse_subjects(is_other, X.index, f"Column {analyte!r} has no nested wells")
+    return cells
+
+
+def require_column(X: pd.DataFrame, name: Hashable) -> None:
+    if name not in X.columns:
+        raise ValueError(f"X has no column {name!r}; its feature names are {X.columns.tolist()}.")
+
+
+def read_labels(X: pd.DataFrame, y: Any, group: Hashable | None) -> pd.Series | None:
+    """Return the groups, from their column or else from `y` if that holds class labels."""
+    if isinstance(y, pd.Series | pd.DataFrame) or np.ndim(y):
+        check_same_subjects(X.index, y, "y")
+    if group is not None:
+        require_column(X, group)
+        labels = X[group]
+    else:
+        if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+            y = y.iloc[:, 0]
+        if np.ndim(y) != 1 or np.asarray(y).dtype.names:
+            return None
+        labels = pd.Series(y).infer_objects()
+        if not _holds_classes(labels):
+            return None
+    source = "y" if group is None else repr(group)
+    refuse_subjects(labels.isna().to_numpy(), X.index, f"The group ({source}) is missing")
+    return labels
+
+
+def _holds_classes(labels: pd.Series) -> bool:
+    if not pd.api.types.is_numeric_dtype(labels.dtype):
+        return True
+    distinct = labels.dropna().unique().astype(float)
+    most = max(min(_MAX_NUMERIC_CLASSES, len(labels) // 2), 2)
+    return len(distinct) <= most and bool(np.all(distinct == distinct.round()))
+
+
+@dataclass(frozen=True)
+class AssayColumns:
+    """What each column of X is. `classes` are sorted, and `reference` is a position among them."""
+
+    analytes: list[Hashable]
+    coding: CovariateCoding
+    centre: Floats
+    scales: Floats
+    classes: NDArray[Any] | None
+    reference: int
+
+    @classmethod
+    def learn(
+        cls, X: pd.DataFrame, y: Any, group: Hashable | None, subject: Hashable | None
+    ) -> tuple[Self, SampleDesign]:
+        analytes = [
+            name
+            for name, column in X.items()
+            if column.dtype == object and any(isinstance(cell, Readings) for cell in column)
+        ]
+        if not analytes:
+            raise ValueError("X has no column of nested wells. Make it with nest_wells(wells).")
+        coding = CovariateCoding.learn(
+            X, [c for c in X.columns if c not in (*analytes, group, subject)]
+        )
+        coded = coding.encode(X)
+        is_constant = (coded == coded[0]).all(axis=0)
+        centre, scales = coded.mean(axis=0), np.where(is_constant, 1, coded.std(axis=0))
+
+        classes, reference, codes = None, 0, np.zeros(len(X), np.intp)
+        if (labels := read_labels(X, y, group)) is not None:
+            try:
+                classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+            except TypeError:
+                raise ValueError("The groups mix text and numbers; give them one type.") from None
+            if isinstance(labels.dtype, pd.CategoricalDtype):
+                reference = int(codes[labels.cat.codes.argmin()])
+        subjects = None
+        if subject is not None:
+            require_column(X, subject)
+            refuse_subjects(X[subject].isna().to_numpy(), X.index, f"Column {subject!r} is missing")
+            subjects = pd.factorize(X[subject], sort=True)[0]
+        names = ["all"] if classes is None else [str(label) for label in classes]
+        study = SampleDesign(
+            codes, names, (coded - centre) / scales, coding.column_names, scales, subjects
+        )
+        _warn_if_confounded(study)
+        return cls(analytes, coding, centre, scales, classes, reference), study
+
+    def covariates(self, X: pd.DataFrame) -> Floats:
+        for covariate in self.coding.covariates:
+            require_column(X, covariate.name)
+        return (self.coding.encode(X) - self.centre) / self.scales
+
+
+def _warn_if_confounded(study: SampleDesign) -> None:
+    design = np.eye(len(study.group_names))[study.group]
+    repeated = []
+    for name, column in zip(study.covariate_names, study.covariates.T, strict=True):
+        wider = np.column_stack([design, column])
+        if np.linalg.matrix_rank(wider, tol=1e-6) == wider.shape[1]:
+            design = wider
+        else:
+            repeated.append(name)
+    if repeated:
+        warnings.warn(
+            f"The covariates {repeated} are constant, or repeat the groups or other covariates, "
+            "so only the prior tells their effects apart. Drop them from X.",
+            stacklevel=4,
+        )

@@ -1,0 +1,315 @@
+"""The estimator that turns nested wells into concentrations and comparisons of groups."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from itertools import combinations
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.inputs.parameters import Floats, check_choice, check_count
+from ..._core.inputs.tables import check_input_features, record_columns
+from ..._core.jobs import Monitor, draw_seed, run_jobs
+from ..._core.mcmc.chains import Targets, warn_if_unconverged
+from ..wells._calibration import Readings
+from ..wells._checks import PlateWarning
+from . import _results
+from ._analyte import AnalyteFit, Settings, calibrations_of, describe_plates
+from ._columns import AssayColumns, check_nested, read_cells, read_labels
+from ._plates import Assumptions, Plate
+from ._regression import SampleDesign
+from ._results import Measured
+
+_N_WARMUP, _N_DRAWS = 80, 400
+
+
+class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """Hill and Slate's joint model of background, standard curves and concentrations.
+
+    No sample is out of range: each gets a posterior, and groups are compared with the
+    uncertainty of every step included. `X` comes from `nest_wells`; its ordinary columns are
+    covariates.
+
+    Parameters
+    ----------
+    group : column name, optional
+        The groups to compare. Without it they are the class labels in `y`, if it holds any.
+    subject : column name, optional
+        Gives each subject a random intercept, for paired and repeated samples.
+    model : {"5pl", "4pl"}
+        The standard curve.
+    variance : {"sum", "switch"}
+        A well's variance is the background's plus a power of its net signal, or switches from
+        one to the other at the lowest standard.
+    df : float
+        The degrees of freedom of the wells' Student t errors; ``np.inf`` makes them normal.
+    max_draws : int
+        The cap on draws per chain. Four chains run until R-hat is at most 1.01 and the bulk and
+        tail effective sample sizes are at least 400.
+    random_state : int, Generator or None
+        The same seed gives the same result at any `n_jobs`.
+    n_jobs : int or None
+        Analytes, and then chains, run in this many threads.
+
+    Attributes
+    ----------
+    analytes_ : list
+        The analytes fitted, which are the columns of `transform`.
+    skipped_analytes_ : dict
+        For each other analyte, why it was not fitted.
+    classes_ : ndarray
+        The sorted groups, if there are any.
+    diagnostics_ : DataFrame
+        `r_hat`, `ess_bulk`, `ess_tail` and the share of `divergent` draws, by analyte, run and
+        parameter. The "pooled" run gives concentrations, and the "grouped" run comparisons.
+    """
+
+    def __init__(
+        self,
+        *,
+        group: Hashable | None = None,
+        subject: Hashable | None = None,
+        model: str = "5pl",
+        variance: str = "sum",
+        df: float = 4,
+        max_draws: int = 8000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.group = group
+        self.subject = subject
+        self.model = model
+        self.variance = variance
+        self.df = df
+        self.max_draws = max_draws
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Fit every analyte. A survival or continuous `y` is ignored."""
+        settings = self._settings()
+        columns, study = AssayColumns.learn(check_nested(X), y, self.group, self.subject)
+        jobs, skipped, lost = {}, {}, []
+        for analyte in columns.analytes:
+            cells = read_cells(X, analyte)
+            usable, unusable = describe_plates(calibrations_of(cells))
+            lost += [f"{analyte!r} on {c.plate!r} ({why})" for c, why in unusable.items()]
+            if usable:
+                jobs[analyte] = (str(analyte), cells, usable, study, settings)
+            else:
+                skipped[analyte] = next(iter(unusable.values()), "no_data")
+                lost += [] if unusable else [f"{analyte!r} (no_data)"]
+        if not jobs:
+            raise ValueError(f"No analyte can be fitted: {', '.join(lost)}.")
+        if lost:
+            message = f"These cannot be fitted, so their samples get no value: {', '.join(lost)}."
+            warnings.warn(message, PlateWarning, stacklevel=2)
+
+        n_steps = len(jobs) * (1 if study.is_pooled else 2) * settings.targets.n_steps
+        fits = run_jobs(_fit_analyte, list(jobs.values()), self.n_jobs, "Sampling", n_steps)
+        self._columns, self._fits = columns, dict(zip(jobs, fits, strict=True))
+        self._group_sizes, self._fitted_settings = np.bincount(study.group), settings
+        record_columns(self, X)
+        self.analytes_, self.skipped_analytes_ = list(jobs), skipped
+        self.diagnostics_ = _results.diagnostics_table(self._fits)
+        runs = {
+            f"{fit.name} ({label})": run.draws for fit in fits for label, run in fit.runs.items()
+        }
+        warn_if_unconverged(runs, settings.targets)
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        check_is_fitted(self)
+        if self._columns.classes is None:
+            raise AttributeError("The model was fitted without groups.")
+        return self._columns.classes
+
+    def transform(self, X: pd.DataFrame) -> Floats:
+        """Return posterior mean log concentrations (natural log, dilution undone).
+
+        They depend on no group, covariate or outcome, so they are safe features as they are.
+        A sample with no usable reading of an analyte gets NaN.
+        """
+        check_is_fitted(self)
+        for analyte, fit in self._fits.items():
+            if len(fit.units) > 1:
+                raise ValueError(
+                    f"The plates give {analyte!r} in {fit.units}, which cannot share a column. "
+                    "Restate their standards in one unit with read_plates(standards=...)."
+                )
+        measured = self._measure(X, self.analytes_)
+        return np.column_stack([each.log_concentration() for each in measured.values()])
+
+    def concentrations(
+        self, X: pd.DataFrame, *, analyte: Hashable | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return each sample's concentration of each analyte, or of one, with its interval.
+
+        Returns
+        -------
+        DataFrame
+            `sample`, `analyte`, `estimate` (the exponential of `transform`), `lower`, `upper`,
+            `flag`, `unit`, and the `n_wells` that it rests on.
+        """
+        check_is_fitted(self)
+        check_choice("analyte", analyte, [None, *self._columns.analytes])
+        measured = self._measure(X, self._columns.analytes if analyte is None else [analyte])
+        tables = {name: each.table(level) for name, each in measured.items()}
+        table = pd.concat(tables, names=["analyte", "row"]).reset_index()
+        table = table.sort_values("row", kind="stable", ignore_index=True)
+        table.insert(0, "sample", X.index.to_flat_index()[table.pop("row")])
+        return table
+
+    def contrasts(
+        self, *, reference: Any = None, all_pairs: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Compare groups by fold change and AUC, at equal covariates.
+
+        Parameters
+        ----------
+        reference : optional
+            By default the first group: in sorted order, or in a categorical's own.
+        all_pairs : bool
+            Also compare the other groups with each other.
+        level : float
+            The intervals' probability.
+
+        Returns
+        -------
+        DataFrame
+            `analyte`, `group`, `reference`; `fold_change` (of geometric means), `lower`, `upper`;
+            `auc` (the chance that a new subject of `group` is the higher), `auc_lower`,
+            `auc_upper`; `flag`; and the samples with readings, `n_group` and `n_reference`.
+        """
+        classes = self._groups().tolist()
+        if len(classes) < 2:
+            raise ValueError(f"There is only one group, {classes[0]!r}, so nothing to compare.")
+        if reference is not None:
+            check_choice("reference", reference, classes)
+        first = self._columns.reference if reference is None else classes.index(reference)
+        order = [first, *(k for k in range(len(classes)) if k != first)]
+        pairs = [(b, a) for a, b in combinations(order, 2) if all_pairs or a == first]
+        fits = {analyte: self._fits.get(analyte) for analyte in self._columns.analytes}
+        return _results.contrast_table(fits, self.skipped_analytes_, classes, pairs, level)
+
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Return the posterior median and interval of every parameter, by analyte."""
+        check_is_fitted(self)
+        return _results.parameter_table(self._fits, level)
+
+    def curves(
+        self, X: pd.DataFrame, *, analyte: Hashable | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the standard curves of the plates in `X`, for one analyte or all.
+
+        Returns
+        -------
+        DataFrame
+            `analyte`, `plate`, `concentration` (in the well), and the mean signal's posterior
+            median `estimate`, `lower` and `upper`.
+        """
+        check_is_fitted(self)
+        check_choice("analyte", analyte, [None, *self.analytes_])
+        measured = self._measure(X, self.analytes_ if analyte is None else [analyte])
+        tables = {name: each.curve_table(level) for name, each in measured.items()}
+        return pd.concat(tables, names=["analyte"]).reset_index(0).reset_index(drop=True)
+
+    def predict_proba(self, X: pd.DataFrame) -> Floats:
+        """Return each group's probability, taking analytes as independent within a group."""
+        self._groups()
+        covariates = self._columns.covariates(check_nested(X))
+        log_odds = np.tile(np.log(self._group_sizes), (len(X), 1))
+        for analyte, measured in self._measure(X, self.analytes_).items():
+            for batch in measured.batches:
+                log_odds[batch.present] += self._fits[analyte].group_log_likelihood(
+                    batch, covariates
+                )
+        return softmax(log_odds, axis=1)
+
+    def predict(self, X: pd.DataFrame) -> NDArray[Any]:
+        """Return the most probable group."""
+        return self._groups()[self.predict_proba(X).argmax(axis=1)]
+
+    def score(self, X: pd.DataFrame, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict` or, without groups, the signals' mean log density."""
+        check_is_fitted(self)
+        if self._columns.classes is None:
+            df = self._fitted_settings.assumptions.df
+            values = sum(each.log_density(df) for each in self._measure(X, self.analytes_).values())
+        elif (labels := read_labels(check_nested(X), y, self.group)) is None:
+            raise ValueError("score needs the groups as y.")
+        else:
+            values = self.predict(X) == np.asarray(labels)
+        return float(np.average(values, weights=sample_weight))
+
+    def to_datatree(self, analyte: Hashable | None = None, *, run: str | None = None) -> Any:
+        """Hand one analyte's draws to ArviZ. Without `analyte`, the tree has a branch for each.
+
+        `run` is "pooled" or, by default if there is one, "grouped".
+        """
+        check_is_fitted(self)
+        if analyte is None and len(self._fits) > 1:
+            trees = {
+                fit.name.replace("/", "|"): self.to_datatree(name, run=run)
+                for name, fit in self._fits.items()
+            }
+            return type(next(iter(trees.values())))(children=trees)
+        analyte = self.analytes_[0] if analyte is None else analyte
+        check_choice("analyte", analyte, self.analytes_)
+        fit = self._fits[analyte]
+        check_choice("run", run, [None, *fit.runs])
+        return _results.run_as_datatree(fit.grouped if run is None else fit.runs[run])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Return the names of the fitted analytes."""
+        check_input_features(self, input_features)
+        return np.array([str(analyte) for analyte in self.analytes_], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fits")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def _settings(self) -> Settings:
+        check_choice("model", self.model, ("5pl", "4pl"))
+        check_choice("variance", self.variance, ("sum", "switch"))
+        if not (isinstance(self.df, Real) and self.df >= 1):
+            raise ValueError(f"df must be a number of at least 1, or np.inf, got {self.df!r}.")
+        return Settings(
+            Assumptions(self.model == "5pl", self.variance == "switch", float(self.df)),
+            Targets(_N_WARMUP, _N_DRAWS, check_count("max_draws", self.max_draws, 25)),
+            draw_seed(self.random_state),
+        )
+
+    def _groups(self) -> NDArray[Any]:
+        check_is_fitted(self)
+        if self._columns.classes is None:
+            raise ValueError(
+                "The model was fitted without groups. Name their column in `group`, or give class "
+                "labels as y: text, categories or up to 10 distinct whole numbers."
+            )
+        return self._columns.classes
+
+    def _measure(self, X: Any, analytes: Iterable[Hashable]) -> dict[Hashable, Measured]:
+        jobs = {a: (self._fits.get(a), read_cells(check_nested(X), a)) for a in analytes}
+        measured = run_jobs(Measured.of, list(jobs.values()), self.n_jobs, "Calibrating")
+        runs = {name: run.draws for each in measured for name, run in each.new_runs.items()}
+        warn_if_unconverged(runs, self._fitted_settings.targets)
+        return dict(zip(jobs, measured, strict=True))
+
+
+def _fit_analyte(
+    job: tuple[str, list[Readings], list[Plate], SampleDesign, Settings], monitor: Monitor
+) -> AnalyteFit:
+    return AnalyteFit.fit(*job, monitor)

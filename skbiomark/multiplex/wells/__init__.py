@@ -1,0 +1,1 @@
+"""The wells table, its rules, and its nesting into a row per sample."""

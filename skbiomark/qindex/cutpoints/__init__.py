@@ -1,0 +1,1 @@
+"""Optimal cutpoints and optimal quantiles."""

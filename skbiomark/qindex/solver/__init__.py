@@ -1,0 +1,1 @@
+"""Likelihoods, their maxima and their tests, on validated arrays."""

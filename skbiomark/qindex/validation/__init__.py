@@ -1,0 +1,1 @@
+"""Effects, tests and intervals of biomarkers."""

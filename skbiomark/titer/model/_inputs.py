@@ -1,0 +1,198 @@
+"""The role of each column of X: covariate, titer, grouping factor or cluster."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_list_like
+
+from ..._core.inputs.covariates import CovariateCoding
+from ..._core.inputs.parameters import Floats, refuse_subjects
+from ..._core.inputs.subjects import name_some
+from ..parsing._series import Titers
+from ._effects import Factor, Ints
+from ._latent import MAX_LATENT
+from ._model import TiterPredictors
+
+INTERCEPT = "intercept"
+
+
+def as_names(names: Any) -> list[Hashable]:
+    if names is None:
+        return []
+    return list(dict.fromkeys(names)) if is_list_like(names) else [names]
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """`slopes` maps each grouping column to the covariates whose slopes vary with it."""
+
+    covariates: list[Hashable]
+    titer_covariates: list[Hashable]
+    slopes: dict[Hashable, list[Hashable]]
+
+    @classmethod
+    def assign(
+        cls, columns: pd.Index, random_effects: Any, titer: Any, titer_covariates: Any, cluster: Any
+    ) -> Self:
+        slopes = {
+            name: as_names(random_effects[name]) if isinstance(random_effects, Mapping) else []
+            for name in as_names(random_effects)
+        }
+        named = {
+            "random_effects": list(slopes),
+            "titer": [] if titer is None else [titer],
+            "titer_covariates": as_names(titer_covariates),
+            "cluster": [] if cluster is None else [cluster],
+        }
+        if named["cluster"] and slopes:
+            raise ValueError(
+                "cluster and random_effects are two ways to allow for repeated measures. Set one; "
+                "a cluster such as the site can be a further random effect."
+            )
+        available = columns.tolist()
+        role_of: dict[Hashable, str] = {}
+        for parameter, names in named.items():
+            for name in names:
+                if name not in available:
+                    raise ValueError(
+                        f"{parameter} names {name!r}, which is not a column of X "
+                        f"({name_some(available, most=12)}). If it is the index, use reset_index."
+                    )
+                if name in role_of:
+                    raise ValueError(f"Column {name!r} is in both {role_of[name]} and {parameter}.")
+                role_of[name] = parameter
+        if len(named["titer_covariates"]) > MAX_LATENT:
+            raise ValueError(f"titer_covariates may name at most {MAX_LATENT} columns.")
+        covariates = [name for name in available if name not in role_of]
+        for group, names in slopes.items():
+            if others := [name for name in names if name not in covariates]:
+                raise ValueError(
+                    f"The random slopes by {group!r} must be on ordinary covariates in X, but "
+                    f"{name_some(others)} is not one."
+                )
+        return cls(covariates, named["titer_covariates"], slopes)
+
+
+def label_codes(column: pd.Series) -> tuple[Ints, pd.Index]:
+    codes, levels = pd.factorize(column, sort=True)
+    refuse_subjects(
+        codes < 0, column.index, f"Fill in {column.name!r} or drop its rows: it is missing"
+    )
+    levels = pd.Index(np.asarray(levels), name=column.name)
+    if levels.dtype == object and levels.astype(str).has_duplicates:
+        raise ValueError(
+            f"{column.name!r} holds the same label as a number and as text. Use astype(str)."
+        )
+    return codes, levels
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A random factor. `to_user` takes effects on the standardised `columns` to their units."""
+
+    name: Hashable
+    levels: pd.Index
+    columns: list[int]
+    terms: list[str]
+    to_user: Floats
+
+    @classmethod
+    def learn(
+        cls, column: pd.Series, columns: list[int], names: list[str], coded: Floats, weight: Floats
+    ) -> Self:
+        name, levels = column.name, label_codes(column)[1]
+        if len(levels) < 2 or len(levels) == len(column):
+            raise ValueError(
+                f"A random effect needs several levels and repeated rows, but {name!r} has "
+                f"{len(levels):,} levels in {len(column):,} rows. Take it out of random_effects."
+            )
+        values, terms = coded[:, columns], [names[column] for column in columns]
+        if (is_constant := np.ptp(values, axis=0) == 0).any():
+            raise ValueError(f"{terms[np.argmax(is_constant)]!r} is constant, so has no slope.")
+        means = np.average(values, axis=0, weights=weight)
+        sds = np.sqrt(np.average((values - means) ** 2, axis=0, weights=weight))
+        to_user = np.diag(np.append(1, 1 / sds))
+        to_user[0, 1:] = -means / sds
+        return cls(name, levels, columns, [INTERCEPT, *terms], to_user)
+
+    @property
+    def sd_names(self) -> list[Hashable]:
+        return [self.name, *(f"{self.name}:{term}" for term in self.terms[1:])]
+
+    def factor(self, column: pd.Series, coded: Floats) -> Factor:
+        codes, levels = label_codes(column)
+        if (infer_dtype(levels) == "string") != (infer_dtype(self.levels) == "string"):
+            raise ValueError(
+                f"{self.name!r} was fitted with labels like {name_some(self.levels[:1])} but has "
+                f"ones like {name_some(levels[:1])}. Convert them with astype."
+            )
+        values = np.column_stack([np.ones(len(coded)), coded[:, self.columns]]) @ self.to_user
+        return Factor(
+            self.levels.get_indexer(levels)[codes], len(self.levels), values, self.columns
+        )
+
+
+@dataclass(frozen=True)
+class TiterLayout:
+    """What `fit` learned about X. `terms` names the coefficients in the model's own order."""
+
+    columns: pd.Index
+    roles: ColumnRoles
+    coding: CovariateCoding
+    groupings: list[Grouping]
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, roles: ColumnRoles, weight: Floats) -> Self:
+        coding = CovariateCoding.learn(table, roles.covariates)
+        spans, names, groupings = coding.columns_by_covariate(), coding.column_names, []
+        coded = coding.encode(table) if roles.slopes else np.empty(0)
+        for group, slopes in roles.slopes.items():
+            columns = [k for name in slopes for k in range(len(names))[spans[name]]]
+            groupings.append(Grouping.learn(table[group], columns, names, coded, weight))
+        return cls(table.columns, roles, coding, groupings)
+
+    @property
+    def terms(self) -> list[str]:
+        return [INTERCEPT, *self.coding.column_names, *map(str, self.roles.titer_covariates)]
+
+    @property
+    def order(self) -> list[int]:
+        """The positions in `terms` that follow the columns of X."""
+        spans = self.coding.columns_by_covariate(start=1)
+        for at, name in enumerate(self.roles.titer_covariates, 1 + len(self.coding.column_names)):
+            spans[name] = slice(at, at + 1)
+        used = [spans[name] for name in self.columns.tolist() if name in spans]
+        return [0, *(at for span in used for at in range(span.start, span.stop))]
+
+    def match(self, table: pd.DataFrame, optional: list[Any], estimator: str) -> pd.DataFrame:
+        """Return the table under the fitted names, or say how it differs."""
+        if table.columns.equals(self.columns):
+            return table
+        if not any(isinstance(name, str) for name in table.columns.tolist()):
+            if table.shape[1] == len(self.columns):
+                return table.set_axis(self.columns, axis=1)
+            if table.shape[1]:
+                raise ValueError(
+                    f"X has {table.shape[1]} features, but {estimator} is expecting "
+                    f"{len(self.columns)} features as input."
+                )
+        missing = [name for name in self.columns if name not in table and name not in optional]
+        unseen = table.columns.difference(self.columns, sort=False).tolist()
+        if missing or unseen:
+            raise ValueError(
+                f"X must have the columns that were fitted. Missing columns: {missing}. Columns "
+                f"not seen in fit: {unseen}."
+            )
+        return table
+
+    def predictors(self, table: pd.DataFrame, titers: list[Titers]) -> TiterPredictors:
+        coded = self.coding.encode(table)
+        names = map(repr, self.roles.titer_covariates)
+        return TiterPredictors(
+            coded,
+            {name: titer.log_bounds() for name, titer in zip(names, titers, strict=True)},
+            [grouping.factor(table[grouping.name], coded) for grouping in self.groupings],
+        )

@@ -1,0 +1,455 @@
+"""The estimator: regression on titers as the intervals they are."""
+
+import warnings
+from collections.abc import Hashable
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_list_like
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from ..._core.blas import single_threaded_blas
+from ..._core.crossfit import Rows, cross_fit, make_folds
+from ..._core.inputs.parameters import (
+    Floats,
+    check_choice,
+    check_count,
+    check_same_subjects,
+    read_sample_weight,
+)
+from ..._core.inputs.subjects import count_of
+from ..._core.inputs.tables import as_table, check_input_features, record_columns
+from ..._core.jobs import draw_seed
+from ..parsing._parse import (
+    FEW_NUMBERS,
+    as_pandas,
+    complete_rows,
+    read_column_or_bounds,
+    read_titers,
+)
+from ..parsing._series import DilutionSeries, Titers, check_number
+from ._fixed import Response
+from ._forecast import Forecast
+from ._inputs import ColumnRoles, TiterLayout, label_codes
+from ._model import LOG_2, TiterPredictors
+from ._results import Method, TiterResult
+
+DISTRIBUTIONS = ("lognormal", "gamma")
+
+
+class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
+    """Log-normal or gamma regression of dilution titers, each read as an interval.
+
+    Parameters
+    ----------
+    distribution : {"lognormal", "gamma"}
+        Of the latent titer. The gamma is set by its shape and its mean, with a log link.
+    lod, fold, uloq, reading, log2_codes
+        The dilution series, as in `skbiomark.titer.parse_titers`. With ``lod=None`` it is 10, 20,
+        40 ..., and data that mostly lie off it are refused.
+    random_effects : list or dict, optional
+        Columns of `X` whose levels get random intercepts, or a mapping from each to the
+        covariates that also get random slopes, as in ``{"subject": ["distance"], "strain": []}``.
+    titer : column name, optional
+        Model this column of `X`, and ignore `y`. `transform` then uses each row's own interval.
+    titer_covariates : list, optional
+        Up to three columns of `X` that are titers on the same series. Each is integrated over its
+        interval, and its coefficient is per doubling.
+    cluster : column name, optional
+        Gives cluster-robust standard errors, without random effects.
+    method : {"mle", "bayes"}
+        Maximum likelihood, or sampling under weakly informative priors.
+    n_nodes : int, optional
+        Adaptive quadrature nodes per dimension of a single random factor: by default 15, 7 and 5
+        for one, two and three dimensions. Crossed factors use Laplace's method.
+    threshold : float
+        The titer that counts as protective, in `transform`.
+    cv : int, splitter, iterable of (train, test), or False
+        The folds of `fit_transform`.
+    max_draws : int
+        The cap on each of the four chains.
+    random_state : int, generator or None
+        Seeds the folds and the sampler.
+    n_jobs : int, optional
+        Threads for the chains.
+
+    Attributes
+    ----------
+    intercept_, coef_ : float, array
+        In log2 titer; for the gamma, log2 of the mean. `terms_` names the coefficients.
+    covariance_ : array
+        Of the intercept and the coefficients.
+    sigma_, shape_ : float
+        The log-normal's residual SD in log2 titer, or the gamma's shape.
+    random_sd_ : dict
+        SDs in log2 titer, under names such as ``"subject"`` and ``"subject:distance"``.
+    random_covariance_, random_effects_ : dict of DataFrame
+        By grouping column: the effects' covariance, and each level's effects at their
+        conditional mode (for ``method="bayes"``, all estimates are posterior means).
+    log_likelihood_, aic_ : float
+        Of the titers given all covariates, with random effects integrated out.
+    n_titers_, n_subjects_ : int
+        The rows used, and the clusters or the levels of the first random factor (else the rows).
+    converged_, separated_, singular_ : bool
+        Whether the fit converged, has coefficients that the data do not bound, or has a random
+        effect without variance.
+    diagnostics_ : DataFrame
+        For ``method="bayes"``: `r_hat`, `ess_bulk` and `ess_tail`.
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(random_state=0)
+    >>> model = CensoredTiterRegressor(random_effects=["subject"], titer_covariates=["pre"])
+    >>> model.fit(study[["distance", "pre", "subject"]], study["post"]).terms_
+    ['distance', 'pre']
+    """
+
+    def __init__(
+        self,
+        *,
+        distribution: str = "lognormal",
+        lod: float | None = None,
+        fold: float = 2,
+        uloq: float | None = None,
+        reading: str = "floor",
+        log2_codes: bool = False,
+        random_effects: Any = None,
+        titer: Hashable | None = None,
+        titer_covariates: Any = None,
+        cluster: Hashable | None = None,
+        method: str = "mle",
+        n_nodes: int | None = None,
+        threshold: float = 40,
+        cv: Any = 5,
+        max_draws: int = 16000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.distribution = distribution
+        self.lod = lod
+        self.fold = fold
+        self.uloq = uloq
+        self.reading = reading
+        self.log2_codes = log2_codes
+        self.random_effects = random_effects
+        self.titer = titer
+        self.titer_covariates = titer_covariates
+        self.cluster = cluster
+        self.method = method
+        self.n_nodes = n_nodes
+        self.threshold = threshold
+        self.cv = cv
+        self.max_draws = max_draws
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model to all rows. This never cross-fits; `fit_transform` does.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            A row per titer. Columns with no other role are covariates.
+        y : titers as written, or two columns of lower and upper bounds
+            Rows with a missing titer, here or in `titer_covariates`, are left out with a warning.
+        sample_weight : array, optional
+            Frequency weights: a weight of 2 counts a row twice.
+        groups : array, optional
+            Labels of dependent rows. They share a fold in `fit_transform`, and stand in for
+            `cluster` in a maximum-likelihood fit without random effects.
+        """
+        self._fit(as_table(X), y, sample_weight, groups)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Floats:
+        """Fit the model, and return out-of-fold features, so that none has seen its own `y`.
+
+        This differs from ``fit(X, y).transform(X)`` unless ``cv=False`` or `titer` is set. The
+        arguments are those of `fit`; rows of one group or cluster stay in one fold.
+        """
+        table = as_table(X)
+        response, is_used, method = self._fit(table, y, sample_weight, groups)
+        predictors = self._predictors(table, warn=False)
+        if self.cv is False or self.titer is not None:
+            return self._features(Forecast.make(self._result.model, predictors), table)
+        results = []
+
+        def fit_fold(train: Rows, test: Rows) -> Floats:
+            train = train[is_used[train]]
+            layout = self._result.layout
+            results.append(
+                TiterResult.fit(layout, predictors.take(train), response.take(train), method)
+            )
+            return self._features(Forecast.make(results[-1].model, predictors.take(test)), table)
+
+        if groups is None and self.cluster is not None:
+            groups = table[self.cluster]
+        folds = make_folds(self.cv, table, table.index, None, groups, self.random_state)
+        with single_threaded_blas():
+            features = cross_fit(fit_fold, folds)
+        count = sum(not result.converged or "separated" in result.flags for result in results)
+        if count and self.converged_ and not self.separated_:
+            warnings.warn(
+                f"In {count} of {len(folds)} folds the fit did not converge, or a group lay wholly "
+                "beyond a limit.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return features
+
+    def predict(self, X: Any) -> Floats:
+        """Return the latent geometric mean titer. An unseen level is at the population mean."""
+        return np.exp(self._forecast(self._matched(X)).mean_log())
+
+    def transform(self, X: Any) -> Floats:
+        """Return the fitted log2 titer, and the chance that the latent titer reaches `threshold`.
+
+        With `titer`, both are conditional on the row's own interval. Otherwise use this on new
+        rows; for the training rows, `fit_transform` gives cross-fitted values.
+        """
+        table = self._matched(X, needs_titer=True)
+        return self._features(self._forecast(table), table)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean log-likelihood of the rows, each under its own predicted distribution."""
+        table = self._matched(X, needs_titer=True)
+        titers = self._read_response(table, y, self._series, FEW_NUMBERS)
+        weight = read_sample_weight(sample_weight, table.index) * complete_rows(
+            titers, stacklevel=2
+        )
+        lower, upper = titers.log_bounds()
+        values = self._forecast(table).log_probability(lower, upper)
+        return float(np.average(values - np.where(lower == upper, lower, 0), weights=weight))
+
+    def impute(self, X: Any, y: Any = None, *, geometric: bool = False) -> Floats:
+        """Return each latent titer's expectation, given its covariates and its interval.
+
+        A missing titer is imputed from the covariates alone. With `geometric`, the expectation
+        is taken on the log scale. Imputed values vary less than real ones, so draw inferences
+        from the model and not from them.
+        """
+        table = self._matched(X, needs_titer=True)
+        bounds = self._read_response(table, y, self._series, FEW_NUMBERS).log_bounds()
+        forecast = self._forecast(table)
+        return (
+            np.exp(forecast.mean_log_within(*bounds))
+            if geometric
+            else forecast.mean_within(*bounds)
+        )
+
+    def titer_probabilities(self, X: Any) -> pd.DataFrame:
+        """Return the chance of each reportable titer, in columns such as "<10", "10", ">=1280".
+
+        The last column begins at `uloq`, or else at the highest titer seen in `fit`.
+        """
+        table = self._matched(X)
+        labels, edges = self._series.reportable(self._highest)
+        forecast, ones = self._forecast(table), np.ones(len(table))
+        with np.errstate(divide="ignore"):
+            edges = np.log(edges)
+        chances = [forecast.log_probability(a * ones, b * ones) for a, b in pairwise(edges)]
+        return pd.DataFrame(np.exp(np.column_stack(chances)), table.index, labels)
+
+    def titer_counts(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """Return the `observed` and `expected` count of each reportable titer, to check the fit.
+
+        A titer whose interval spans several steps is shared among them as the model predicts.
+        """
+        table = self._matched(X, needs_titer=True)
+        titers = self._read_response(table, y, self._series, FEW_NUMBERS)
+        is_used = complete_rows(titers, stacklevel=2)
+        table, bounds = table[is_used], titers.take(is_used).log_bounds()
+        forecast, edges = self._forecast(table), self._series.reportable(self._highest)[1]
+        above = [forecast.share_above(np.log(edge), *bounds).sum() for edge in edges[1:-1]]
+        expected = self.titer_probabilities(table).sum().rename_axis("titer")
+        return pd.DataFrame({"observed": -np.diff([len(table), *above, 0]), "expected": expected})
+
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Return the coefficients in log2 titer; ``2 ** estimate`` is an adjusted GMT ratio.
+
+        Returns
+        -------
+        DataFrame
+            A row for the intercept and each coefficient: `estimate`, `se`, `lower`, `upper`,
+            `p_value`, `flag` ("separated" or "aliased"), `n_subjects` and `n_titers`. For
+            ``method="bayes"`` these are the posterior mean, SD and quantiles, and twice the
+            posterior chance of the other sign.
+        """
+        check_is_fitted(self)
+        return self._result.table(level, n_subjects=self.n_subjects_, n_titers=self.n_titers_)
+
+    def to_datatree(self) -> Any:
+        """Hand the draws of a ``method="bayes"`` fit to ArviZ."""
+        check_is_fitted(self)
+        if self._result.posterior is None:
+            raise ValueError("Only a fit with method='bayes' has draws.")
+        return self._result.datatree()
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Return "log2_titer" and "p_protected", after the name of `titer` if that is set."""
+        check_is_fitted(self)
+        check_input_features(self, input_features)
+        prefix = "" if self.titer is None else f"{self.titer}_"
+        return np.array([f"{prefix}log2_titer", f"{prefix}p_protected"], dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.titer is None
+        tags.target_tags.positive_only = True
+        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R2
+        return tags
+
+    def _settings(self) -> tuple[DilutionSeries, Method]:
+        check_choice("distribution", self.distribution, DISTRIBUTIONS)
+        check_choice("method", self.method, ("mle", "bayes"))
+        check_number("threshold", self.threshold)
+        if is_list_like(self.lod):
+            raise ValueError(
+                "lod must be one number. For a limit per row, pass parse_titers' bounds as y."
+            )
+        if self.method == "bayes" and self.cluster is not None:
+            raise ValueError("With method='bayes', name the cluster in random_effects instead.")
+        method = Method(
+            None if self.n_nodes is None else check_count("n_nodes", self.n_nodes),
+            draw_seed(self.random_state) if self.method == "bayes" else None,
+            check_count("max_draws", self.max_draws, 10),
+            self.n_jobs,
+        )
+        return DilutionSeries(self.lod, self.fold, self.uloq, self.reading, self.log2_codes), method
+
+    def _fit(
+        self, table: pd.DataFrame, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Response, NDArray[np.bool_], Method]:
+        series, method = self._settings()
+        roles = ColumnRoles.assign(
+            table.columns, self.random_effects, self.titer, self.titer_covariates, self.cluster
+        )
+        titers = self._read_response(table, y, series, 0)
+        others = _read_columns(table, roles.titer_covariates, series, 0)
+        weight = read_sample_weight(sample_weight, table.index)
+        is_used = complete_rows(titers, *others, stacklevel=3) & (weight > 0)
+        labels = self._cluster_labels(table, groups, roles)
+        known = response = Response(
+            *titers.log_bounds(), weight, self.distribution == "gamma", self._response_name
+        )
+        if not is_used.all():
+            table, known = table[is_used], response.take(is_used)
+            others = [other.take(is_used) for other in others]
+        if len(table) < 2:
+            raise ValueError(f"Cannot fit a model to {count_of(len(table), 'sample')}.")
+        clusters = None if labels is None else label_codes(labels[is_used])[0]
+        if clusters is not None and not clusters.any():
+            raise ValueError("Cluster-robust standard errors need more than one cluster.")
+        with single_threaded_blas():
+            layout = TiterLayout.learn(table, roles, known.weight)
+            result = TiterResult.fit(
+                layout, layout.predictors(table, others), known, method, clusters
+            )
+
+        self._series, self._result = series, result
+        self._highest = titers.reported.max(where=is_used, initial=0)
+        record_columns(self, table)
+        self.n_titers_ = len(table)
+        counts = [len(grouping.levels) for grouping in layout.groupings] or [len(table)]
+        self.n_subjects_ = counts[0] if clusters is None else int(clusters.max()) + 1
+        self._record(result)
+        result.warn(method, stacklevel=3)
+        return response, is_used, method
+
+    def _cluster_labels(
+        self, table: pd.DataFrame, groups: Any, roles: ColumnRoles
+    ) -> pd.Series | None:
+        if self.cluster is not None:
+            return table[self.cluster]
+        if groups is None or roles.slopes or self.method == "bayes":
+            return None
+        check_same_subjects(table.index, groups, "groups")
+        return pd.Series(np.asarray(groups), table.index, name="groups")
+
+    def _record(self, result: TiterResult) -> None:
+        for stale in ("sigma_", "shape_", "diagnostics_"):
+            self.__dict__.pop(stale, None)
+        layout, order = result.layout, result.layout.order
+        estimate = result.inference.estimate[order]
+        self.intercept_, self.coef_ = float(estimate[0]), estimate[1:]
+        self.terms_ = np.array(layout.terms, dtype=object)[order[1:]].tolist()
+        self.covariance_ = result.inference.covariance[np.ix_(order, order)]
+        dispersion, *sds = result.spreads.tolist()
+        setattr(self, "shape_" if result.model.is_gamma else "sigma_", dispersion)
+        names = [name for grouping in layout.groupings for name in grouping.sd_names]
+        self.random_sd_ = dict(zip(names, sds, strict=True))
+        self.random_covariance_, self.random_effects_ = result.random_tables()
+        self.log_likelihood_ = result.log_likelihood
+        self.aic_ = 2 * (result.n_parameters - result.log_likelihood)
+        self.converged_, self.n_iter_ = result.converged, result.n_iterations
+        self.separated_, self.singular_ = "separated" in result.flags, bool(result.singular)
+        if result.posterior is not None:
+            self.diagnostics_ = result.posterior.draws.diagnostics
+
+    @property
+    def _response_name(self) -> str:
+        return "y" if self.titer is None else f"column {self.titer!r}"
+
+    def _read_response(
+        self, table: pd.DataFrame, y: Any, series: DilutionSeries, few: int
+    ) -> Titers:
+        if self.titer is not None:
+            return read_titers(table[self.titer], series, self._response_name, few)
+        if y is None:
+            raise ValueError(
+                "This estimator requires y to be passed, but the target y is None. To model a "
+                "column of X, name it in titer."
+            )
+        values = as_pandas(y)
+        check_same_subjects(table.index, values if values is y else values.index, "y")
+        if values.shape[1:] == (1,):
+            column_or_1d(np.empty((1, 1)), warn=True)
+        return read_column_or_bounds(values, series, "y", few)
+
+    def _matched(self, X: Any, needs_titer: bool = False) -> pd.DataFrame:
+        check_is_fitted(self)
+        optional = [self.cluster] if needs_titer else [self.cluster, self.titer]
+        return self._result.layout.match(as_table(X), optional, type(self).__name__)
+
+    def _predictors(self, table: pd.DataFrame, warn: bool = True) -> TiterPredictors:
+        layout = self._result.layout
+        titers = _read_columns(table, layout.roles.titer_covariates, self._series, FEW_NUMBERS)
+        if warn and (count := sum(titer.is_missing.sum() for titer in titers)):
+            warnings.warn(
+                f"titer_covariates lack {count_of(count, 'titer')}, whose rows are predicted from "
+                "their other covariates.",
+                stacklevel=4,
+            )
+        return layout.predictors(table, titers)
+
+    def _forecast(self, table: pd.DataFrame) -> Forecast:
+        return Forecast.make(self._result.model, self._predictors(table))
+
+    def _features(self, forecast: Forecast, table: pd.DataFrame) -> Floats:
+        threshold = np.log(check_number("threshold", self.threshold))
+        if self.titer is None:
+            mean = forecast.mean_log()
+            bounds = np.full_like(mean, threshold), np.full_like(mean, np.inf)
+            protected = np.exp(forecast.log_probability(*bounds))
+        else:
+            bounds = self._read_response(table, None, self._series, FEW_NUMBERS).log_bounds()
+            mean, protected = (
+                forecast.mean_log_within(*bounds),
+                forecast.share_above(threshold, *bounds),
+            )
+        return np.column_stack([mean / LOG_2, protected])
+
+
+def _read_columns(
+    table: pd.DataFrame, names: list[Hashable], series: DilutionSeries, few: int
+) -> list[Titers]:
+    return [read_titers(table[name], series, f"column {name!r}", few) for name in names]

@@ -1,0 +1,211 @@
+"""Fit by either method, and put the result in the user's names and units."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._core.inputs.parameters import Floats
+from ..._core.inputs.subjects import count_of, name_some
+from ..._core.mcmc.chains import Targets, to_datatree, warn_if_unconverged
+from ..._core.mcmc.nuts import NutsChain
+from ._bayes import N_DRAWS, N_WARMUP, TiterDraws, sample_posterior
+from ._effects import EffectDesign, Ints
+from ._fixed import Response
+from ._inference import PosteriorInference, WaldInference
+from ._inputs import TiterLayout
+from ._model import LOG_2, TiterModel, TiterPredictors, fit_model, reported_log_likelihood
+
+
+@dataclass(frozen=True)
+class Method:
+    """`seed` is None for maximum likelihood."""
+
+    n_nodes: int | None
+    seed: int | None
+    max_draws: int
+    n_jobs: int | None
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(N_WARMUP, N_DRAWS, self.max_draws)
+
+
+@dataclass(frozen=True)
+class TiterResult:
+    """`flags` has a word or nothing for each term. `spreads` is sigma or the shape, then SDs."""
+
+    layout: TiterLayout
+    model: TiterModel
+    inference: WaldInference | PosteriorInference
+    posterior: TiterDraws | None
+    spreads: Floats
+    log_likelihood: float
+    flags: list[str]
+    separated_titers: list[str]
+    converged: bool
+    n_iterations: int
+
+    @classmethod
+    def fit(
+        cls,
+        layout: TiterLayout,
+        predictors: TiterPredictors,
+        response: Response,
+        method: Method,
+        clusters: Ints | None = None,
+    ) -> Self:
+        fit = fit_model(predictors, response, method.n_nodes, method.seed is not None)
+        model, value, converged = fit.model, fit.maximum.log_likelihood, fit.maximum.converged
+        describe = partial(_describe, layout, model, fit.likelihood.design)
+        posterior, reported = None, describe(model.parameters[None])[0]
+        inference: WaldInference | PosteriorInference
+        if method.seed is None:
+            inference = WaldInference.of(fit, predictors, clusters)
+        else:
+            names = [*layout.terms, *_spread_names(layout, model)]
+            posterior = sample_posterior(
+                fit, describe, names, method.targets, method.seed, method.n_jobs
+            )
+            model, converged = posterior.model, posterior.draws.converged
+            value = fit.likelihood.objective(method.n_nodes)(model.parameters).value
+            draws = posterior.draws.values[..., : len(names)].reshape(-1, len(names))
+            inference, reported = (
+                PosteriorInference(draws[:, : len(layout.terms)]),
+                draws.mean(axis=0),
+            )
+        flags = ["separated" if is_separated else "" for is_separated in fit.separated]
+        for column in np.flatnonzero(~model.basis.kept):
+            flags[1 + column] = "aliased"
+        return cls(
+            layout,
+            model,
+            inference,
+            posterior,
+            reported[len(layout.terms) :],
+            reported_log_likelihood(value, model, fit.likelihood, predictors),
+            flags,
+            fit.separated_titers,
+            converged,
+            fit.maximum.n_iterations,
+        )
+
+    @property
+    def n_parameters(self) -> int:
+        sizes = [len(grouping.terms) for grouping in self.layout.groupings]
+        return self.model.dispersion_at + 1 + sum(size * (size + 1) // 2 for size in sizes)
+
+    @property
+    def singular(self) -> list[Any]:
+        """The grouping columns whose effects lack variance in some direction."""
+        pairs = zip(self.layout.groupings, self.model.factor_fits, strict=True)
+        return [g.name for g, fit in pairs if np.linalg.matrix_rank(fit.covariance) < len(g.terms)]
+
+    def table(self, level: float, **counts: int) -> pd.DataFrame:
+        order = self.layout.order
+        columns = {name: values[order] for name, values in self.inference.columns(level).items()}
+        flags = np.array(self.flags)[order]
+        columns["se"][flags == "aliased"] = np.nan
+        for name in ("lower", "upper", "p_value"):
+            columns[name][flags != ""] = np.nan
+        index = pd.Index(self.layout.terms, name="term")[order]
+        return pd.DataFrame({**columns, "flag": flags, **counts}, index)
+
+    def random_tables(self) -> tuple[dict[Any, pd.DataFrame], dict[Any, pd.DataFrame]]:
+        """Each factor's covariance, and its levels' effects, in log2 titer."""
+        covariances, effects = {}, {}
+        for grouping, fit in zip(self.layout.groupings, self.model.factor_fits, strict=True):
+            to_user, terms = grouping.to_user / LOG_2, grouping.terms
+            covariances[grouping.name] = pd.DataFrame(
+                to_user @ fit.covariance @ to_user.T, terms, terms
+            )
+            effects[grouping.name] = pd.DataFrame(fit.means @ to_user.T, grouping.levels, terms)
+        return covariances, effects
+
+    def datatree(self) -> Any:
+        assert self.posterior is not None
+        layout, values = self.layout, self.posterior.draws.values
+        order, spreads = layout.order[1:], _spread_names(layout, self.model)
+        variables: dict[str, Any] = {
+            "intercept": values[..., 0],
+            "coef": (["term"], values[..., order]),
+        }
+        coords: dict[str, Any] = {"term": [layout.terms[at] for at in order]}
+        for at, name in enumerate(spreads, len(layout.terms)):
+            variables[name.replace("/", "|")] = values[..., at]
+        for grouping, draws in zip(layout.groupings, self.posterior.effects, strict=True):
+            name = str(grouping.name).replace("/", "|")
+            dims = [f"{name}_level", f"{name}_term"]
+            variables[f"{name}_effect"] = dims, draws @ grouping.to_user.T / LOG_2
+            coords |= {dims[0]: grouping.levels.to_numpy(), dims[1]: grouping.terms}
+        return to_datatree({"posterior": variables, "sample_stats": self._statistics()}, coords)
+
+    def _statistics(self) -> dict[str, Any]:
+        assert self.posterior is not None
+        values = np.moveaxis(self.posterior.draws.values[..., -len(NutsChain.statistics) :], 2, 0)
+        statistics = dict(zip(NutsChain.statistics, values, strict=True))
+        return statistics | {"diverging": statistics["diverging"] > 0}
+
+    def warn(self, method: Method, stacklevel: int) -> None:
+        def say(message: str, category: type[Warning] = ConvergenceWarning) -> None:
+            warnings.warn(message, category, stacklevel=stacklevel + 2)
+
+        terms = pd.Index(self.layout.terms)
+        if len(names := terms[np.equal(self.flags, "aliased")]):
+            say(
+                f"The effects of {name_some(names)} cannot be estimated and are set to 0: they "
+                "are constant, or collinear with earlier columns.",
+                UserWarning,
+            )
+        if len(names := terms[np.equal(self.flags, "separated")]):
+            say(
+                f"The data do not bound the coefficients of {name_some(names)}, as when a group "
+                "lies wholly below or above the limit. A weak prior keeps them finite; summary() "
+                "flags them as separated and gives them no interval."
+            )
+        if self.separated_titers:
+            say(
+                f"In {name_some(self.separated_titers, quote=False)}, a group lies wholly below or "
+                "above the limit, so a weak prior decides how far. That affects the group's "
+                "coefficient."
+            )
+        if self.singular:
+            say(
+                f"The random effects by {name_some(self.singular)} are estimated to have zero "
+                "variance, or perfect correlation. The coefficients are those of the simpler "
+                "model that this leaves.",
+                UserWarning,
+            )
+        if self.posterior is None:
+            if not self.converged:
+                say("The likelihood did not reach its maximum. Do not rely on this fit.")
+            return
+        warn_if_unconverged({"the titer model": self.posterior.draws}, method.targets)
+        if (diverging := self._statistics()["diverging"]).mean() > 0.01:
+            say(
+                f"{count_of(diverging.sum(), 'draw')} of {diverging.size:,} diverged, so the tails "
+                "of the posterior may be wrong. Drop random effects that have few levels."
+            )
+
+
+def _spread_names(layout: TiterLayout, model: TiterModel) -> list[str]:
+    sds = [f"sd[{name}]" for grouping in layout.groupings for name in grouping.sd_names]
+    return ["shape" if model.is_gamma else "sigma", *sds]
+
+
+def _describe(
+    layout: TiterLayout, model: TiterModel, design: EffectDesign | None, draws: Floats
+) -> Floats:
+    """The coefficients and the quantities of `_spread_names`, for each row of parameters."""
+    dispersion = np.exp(draws[:, model.dispersion_at]) / (1 if model.is_gamma else LOG_2)
+    # BLAS rounds differently by batch size, and how draws are batched depends on timing.
+    columns = [(draws[:, None, :] * model.to_coef).sum(axis=2), dispersion]
+    if design is not None:
+        roots = design.root(draws[:, -design.entries.shape[1] :])
+        for grouping, span in zip(layout.groupings, design.spans, strict=True):
+            columns.append(np.linalg.norm(grouping.to_user @ roots[:, span, span], axis=2) / LOG_2)
+    return np.column_stack(columns)

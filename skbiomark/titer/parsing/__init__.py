@@ -1,0 +1,1 @@
+"""From titers as written to intervals."""

@@ -1,0 +1,266 @@
+"""Turn columns and tables of written titers into intervals."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..._core.inputs.parameters import Floats, as_floats
+from ..._core.inputs.subjects import count_of, name_some
+from ._notation import SPREADSHEET_ADVICE, Sign, read_cell
+from ._series import LARGEST_TITER, DilutionSeries, Titers
+
+# Fewer numbers than this say little about their series, so only a fit refuses them.
+FEW_NUMBERS = 20
+_LARGEST_CODE = 30
+_TOTALS = {"total", "totals", "grand total", "sum"}
+
+
+def parse_titers(
+    values: Any,
+    *,
+    lod: Any = None,
+    fold: float = 2,
+    uloq: float | None = None,
+    reading: str = "floor",
+    log2_codes: bool = False,
+) -> pd.DataFrame:
+    """Return the interval of latent titers that each written titer stands for.
+
+    Parameters
+    ----------
+    values : sequence, Series, 2-D array or DataFrame
+        Numbers or text: ``40``, ``"1:40"``, ``"<10"``, ``">=1280"``, ``"20/40"``, ``"NEG"``.
+        Zero and numbers up to half the limit mean below it. ``"*"``, ``"ND"``, ``"NT"`` and
+        blanks are missing. In a wide table every column must hold titers.
+    lod : float or array, optional
+        The first dilution, or one per titer or per column. None assumes 10, and refuses 20 or
+        more numbers of which under half lie on that series. The exact reading assumes no limit.
+    fold : float
+        The factor between dilutions.
+    uloq : float, optional
+        The last dilution. Titers at or above it are right-censored there.
+    reading : {"floor", "nearest", "exact"}
+        40 stands for [40, 80), for [28.3, 56.6), or for 40 itself.
+    log2_codes : bool
+        The numbers count dilutions: 0 is below `lod`, 1 is `lod`, 2 is `lod` times `fold`.
+
+    Returns
+    -------
+    DataFrame
+        `lower` and `upper`, with 0 and inf for open ends and NaN for missing titers. A wide table
+        gives a row per cell, indexed by its row and column.
+    """
+    series = DilutionSeries(
+        None if lod is None else np.asarray(lod), fold, uloq, reading, log2_codes
+    )
+    values = as_pandas(values)
+    if isinstance(values, pd.DataFrame) and set(values.columns) == {"lower", "upper"}:
+        titers, index = read_bounds(values, "values"), values.index
+    else:
+        if np.ndim(lod):
+            series = replace(series, lod=_limit_per_cell(lod, values))
+        column = _stack(values, series) if isinstance(values, pd.DataFrame) else values
+        titers, index = read_titers(column, series, "values", FEW_NUMBERS), column.index
+    return pd.DataFrame({"lower": titers.lower, "upper": titers.upper}, index=index)
+
+
+def as_pandas(values: Any) -> pd.Series | pd.DataFrame:
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if hasattr(values, "to_pandas"):
+        return values.to_pandas()
+    if isinstance(values, pd.MultiIndex):
+        return values.to_frame(index=False)
+    if isinstance(values, pd.Index):
+        return pd.Series(values)
+    # As objects, or NumPy would turn the numbers of a mixed list into text.
+    array = np.atleast_1d(np.asarray(values, None if hasattr(values, "__array__") else object))
+    return pd.Series(array, copy=False) if array.ndim == 1 else pd.DataFrame(array)
+
+
+def read_column_or_bounds(values: Any, series: DilutionSeries, name: str, few: int = 0) -> Titers:
+    """Read titers as written, or two columns of bounds."""
+    values = as_pandas(values)
+    if isinstance(values, pd.Series):
+        return read_titers(values, series, name, few)
+    if values.shape[1] == 1:
+        return read_titers(values.iloc[:, 0], series, name, few)
+    if values.shape[1] != 2:
+        raise ValueError(
+            f"{name} must be one column of titers or two of lower and upper bounds, but has "
+            f"{values.shape[1]}. parse_titers turns a wide table into a row per titer."
+        )
+    return read_bounds(values, name)
+
+
+def read_bounds(table: pd.DataFrame, name: str) -> Titers:
+    if set(table.columns) == {"lower", "upper"}:
+        table = table[["lower", "upper"]]
+    elif any(isinstance(column, str) for column in table.columns):
+        # Titers before and after vaccination can pass every other check on bounds.
+        raise ValueError(
+            f"{name} has the two columns {name_some(table.columns)}. If they are titers, pass one "
+            "at a time. If they are bounds on one titer, name them 'lower' and 'upper'."
+        )
+    lower, upper = (as_floats(column, f"The bounds in {name}") for _, column in table.items())
+    lower = np.where(lower == -np.inf, 0, lower)
+    is_missing = (np.isnan(lower) & np.isnan(upper)) | ((lower == 0) & (upper == np.inf))
+    is_valid = (lower >= 0) & (lower <= upper) & (upper > 0) & (lower < np.inf)
+    if (faulty := ~is_valid & ~is_missing).any():
+        row = np.argmax(faulty)
+        raise ValueError(
+            f"The two columns of {name} are read as lower and upper bounds on the titer, with 0 "
+            f"and inf for open ends, but row {name_some(table.index[[row]])} holds "
+            f"{lower[row]:g} and {upper[row]:g} ({count_of(faulty.sum(), 'such row')})."
+        )
+    lower, upper = np.where(is_missing, np.nan, [lower, upper])
+    return Titers.of(lower, upper, np.where(lower > 0, lower, upper / 2))
+
+
+def read_titers(column: pd.Series, series: DilutionSeries, name: str, few: int = 0) -> Titers:
+    """Each distinct cell is read once. Under `few` numbers are not held against the series."""
+    try:
+        codes, cells = column.factorize()
+    except TypeError:  # a list or the like, which is refused below with its row
+        codes, cells = np.arange(len(column)), column
+    # The last slot is for the code -1, a missing value.
+    signs, numbers = np.zeros((2, len(cells) + 1), np.int8), np.full((2, len(cells) + 1), np.nan)
+
+    def refuse(faulty: NDArray[np.bool_], reason: str) -> None:
+        if faulty.any():
+            rows = np.flatnonzero(faulty[codes])
+            raise ValueError(
+                f"Cannot read {name_some(column.iloc[rows[:1]])} in {name} as a titer "
+                f"(row{'s' * (len(rows) > 1)} {name_some(column.index[rows])}): {reason}."
+            )
+
+    if column.dtype.kind in "iuf":
+        numbers[:, :-1] = np.asarray(cells, float)
+    else:
+        faults: dict[str, list[int]] = {}
+        for slot, cell in enumerate(np.asarray(cells, object)):
+            try:
+                (signs[0, slot], numbers[0, slot]), (signs[1, slot], numbers[1, slot]) = read_cell(
+                    cell, series.holds
+                )
+            except ValueError as error:
+                faults.setdefault(str(error), []).append(slot)
+        for reason, slots in faults.items():
+            refuse(np.isin(np.arange(len(cells) + 1), slots), reason)
+    for faulty, reason in _implausible(signs, numbers, series):
+        refuse(faulty[0] | faulty[1], reason)
+    if series.is_assumed:
+        counts = np.append(np.bincount(codes + 1, minlength=len(cells) + 1)[1:], 0)
+        is_number = (signs[0] == Sign.EQUAL) & (numbers[0] > 0)
+        _check_series(numbers[0, is_number], counts[is_number], series, name, few)
+
+    is_per_cell = np.ndim(series.lod) > 0
+    if is_per_cell:
+        signs, numbers = signs[:, codes], numbers[:, codes]
+    lower, upper, reported = series.intervals(signs, numbers)
+    cells = np.array([lower.min(axis=0), upper.max(axis=0), np.sqrt(reported.prod(axis=0))])
+    return Titers(cells, np.arange(len(codes)) if is_per_cell else codes)
+
+
+def _implausible(
+    signs: NDArray[Any], numbers: Floats, series: DilutionSeries
+) -> list[tuple[NDArray[np.bool_], str]]:
+    is_zero = numbers == 0
+    has_sign = (signs != Sign.EQUAL) & (signs != Sign.NEGATIVE)
+    faults = [
+        ((numbers < 0) | np.isinf(numbers), "titers are positive and finite (NaN is missing)"),
+        (numbers > LARGEST_TITER, f"it is above {LARGEST_TITER:g}"),
+    ]
+    if series.log2_codes:
+        return [*faults, (numbers > _LARGEST_CODE, "it is too large for a log2 code")]
+    faults.append((is_zero & has_sign, "a limit is above 0"))
+    if series.reading == "exact":
+        return [*faults, (is_zero & (series.lod is None), "set lod to the limit that it is below")]
+    with np.errstate(invalid="ignore", over="ignore"):
+        is_odd = (numbers % 1 > 0) & ~series.holds(numbers, 1e-9)
+        # A spreadsheet stores 1:40 as one hour and 40 minutes, in days.
+        minutes = numbers * 1440 - 60
+        is_time = (np.abs(minutes - minutes.round()) < 0.01) & series.holds(minutes.round(), 1e-9)
+        is_time |= numbers < min(1, np.min(series.limit) / 2)
+        is_grouped = (numbers > 1) & (numbers < 1000) & series.holds(numbers * 1000, 1e-9)
+        is_grouped &= (numbers * 1000).round() % 100 > 0
+    return [
+        *faults,
+        (is_odd & is_time, SPREADSHEET_ADVICE),
+        (is_odd & is_grouped, "its point seems to separate thousands. Remove the separator"),
+    ]
+
+
+def _check_series(
+    numbers: Floats, counts: NDArray[Any], series: DilutionSeries, name: str, few: int
+) -> None:
+    n_on, n_all = counts[series.holds(numbers)].sum(), counts.sum()
+    if n_all >= few and 2 * n_on < n_all:
+        steps = ", ".join(f"{series.limit * series.fold**k:g}" for k in range(3))
+        commonest = ", ".join(f"{t:g}" for t in np.sort(numbers[np.argsort(-counts)[:5]]))
+        raise ValueError(
+            f"Only {n_on:,} of the {n_all:,} numbers in {name} lie on the assumed series {steps} "
+            f"...; the commonest are {commonest}. Set lod to the first dilution, and fold if it is "
+            "not 2. For counts of dilutions, also set log2_codes=True. For a continuous readout, "
+            "set reading='exact'."
+        )
+
+
+def _stack(table: pd.DataFrame, series: DilutionSeries) -> pd.Series:
+    """A row per cell. Unlike DataFrame.stack, this allows repeated labels."""
+    for axis in table.axes:
+        if totals := [name for name in axis.unique(0) if str(name).strip().lower() in _TOTALS]:
+            raise ValueError(f"The table's {name_some(totals)} holds sums, not titers. Drop it.")
+    if series.is_assumed and len(table) >= FEW_NUMBERS:
+        shares = {
+            name: series.holds(column.to_numpy()).mean()
+            for name, column in table.items()
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and column.all()
+        }
+        others = [name for name, share in shares.items() if share < 0.25]
+        if 0 < len(others) < table.shape[1] / 2:
+            raise ValueError(
+                f"The columns {name_some(others)} hold numbers that are not on the series. If they "
+                "identify the rows, move them to the index with set_index. Otherwise set lod."
+            )
+    rows, columns = np.divmod(np.arange(table.size), table.shape[1])
+    levels, codes, names = [], [], []
+    for axis, positions in ((table.index, rows), (table.columns, columns)):
+        labels = axis if isinstance(axis, pd.MultiIndex) else pd.MultiIndex.from_arrays([axis])
+        levels += labels.levels
+        codes += [level[positions] for level in labels.codes]
+        names += labels.names
+    is_numeric = all(dtype == np.float64 or dtype == np.int64 for dtype in table.dtypes)
+    cells = table.to_numpy(float if is_numeric else object).ravel()
+    return pd.Series(cells, pd.MultiIndex(levels, codes, names=names), cells.dtype)
+
+
+def _limit_per_cell(lod: Any, values: pd.Series | pd.DataFrame) -> Floats:
+    if isinstance(lod, pd.Series | pd.DataFrame):
+        axes = zip(lod.axes, values.axes[-lod.ndim :], strict=False)
+        if not all(ours.equals(theirs) for ours, theirs in axes):
+            raise ValueError("lod must have the labels of the titers, or of a table's columns.")
+    try:
+        return np.broadcast_to(np.asarray(lod, float), values.shape).ravel()
+    except ValueError:
+        raise ValueError(
+            f"lod has the shape {np.shape(lod)}, but the titers have {values.shape}."
+        ) from None
+
+
+def complete_rows(*columns: Titers, stacklevel: int) -> NDArray[np.bool_]:
+    """Mark the rows that have every titer, and warn once about the others."""
+    is_missing = np.logical_or.reduce([titers.is_missing for titers in columns])
+    if is_missing.all():
+        raise ValueError("No row has its titers: all are missing.")
+    if is_missing.any():
+        warnings.warn(
+            f"Left out {count_of(is_missing.sum(), 'row')} of {len(is_missing):,} with a missing "
+            "titer.",
+            stacklevel=stacklevel + 1,
+        )
+    return ~is_missing
