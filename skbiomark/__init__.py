@@ -17,6 +17,7 @@ __all__ = [
     "QuantileIndexRegressor",
 ]
 
+_SUBPACKAGES = ["cells", "qindex", "multiplex", "titer", "quantico", "datasets", "plot"]
 _PART_OF = dict(zip(__all__, ["titer", "multiplex", "qindex", "quantico", "qindex"], strict=True))
 
 
@@ -24,7 +25,7 @@ def __getattr__(name: str) -> Any:
     # A part is imported on first use, so that nobody waits for the other four.
     if name in _PART_OF:
         return getattr(import_module(f".{_PART_OF[name]}", __name__), name)
-    if name in ("cells", "datasets", "plot", *_PART_OF.values()):
+    if name in _SUBPACKAGES:
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

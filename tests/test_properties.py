@@ -224,6 +224,9 @@ CASES = {
     "parse_titers": Case(titer.parse_titers, "post", order=True),
     "parse_titers of an array": Case(titer.parse_titers, "post array"),
     "geometric_mean_titer": Case(grouped(titer.geometric_mean_titer), "post, strain", order=True),
+    "reverse_cumulative_distribution": Case(
+        grouped(titer.reverse_cumulative_distribution), "post, strain", order=True
+    ),
     "seroprotection": Case(grouped(titer.seroprotection), "post, strain", order=True),
     "vaccine_response": Case(grouped(titer.vaccine_response), "pre, post, strain", order=True),
     "gmt_ratio": Case(grouped(titer.gmt_ratio), "post, arm, strain", order=True),
@@ -236,6 +239,7 @@ CASES = {
         fitted(clone(MIXED).set_params(method="bayes", max_draws=20), *BOTH), "design, post"
     ),
     "check_wells": Case(by(multiplex.check_wells, "plate", "well"), "wells", order=True),
+    "plate_map": Case(partial(multiplex.plate_map, plate="plate1"), "wells", order=True),
     "series_breaks": Case(by(broken_series, "plate", "sample"), "wells", order=True),
     "fit_standard_curve": Case(standard_curves, "wells", order=True),
     "backfit": Case(

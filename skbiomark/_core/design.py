@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .inputs.parameters import Floats
+from .arrays import Floats
 
 # A column is aliased if others leave less than this share of its term's variance unexplained.
 _ALIASING_TOLERANCE = 1e-11

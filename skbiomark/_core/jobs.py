@@ -5,9 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
-from sklearn.utils import check_random_state
 
 from .blas import single_threaded_blas
 
@@ -68,10 +66,3 @@ def run_jobs(
             return parallel(delayed(job)(item, monitor) for item in items)
         finally:
             monitor.stopped = True
-
-
-def draw_seed(random_state: Any) -> int:
-    """Turn an estimator's `random_state` into one number, from which all its streams spawn."""
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31 - 1))
-    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from .._ext.common.splines import evaluate_basis
-from .inputs.parameters import Floats
+from .arrays import Floats
 
 BASES = ("cr", "ps")
 

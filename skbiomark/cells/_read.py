@@ -6,9 +6,12 @@ from typing import Literal
 
 import pandas as pd
 
-from .regions._table import absent_column
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.columns import absent_column
+from ._glossary import CELL_TERMS
 
 
+@fill_docstrings(CELL_TERMS)
 def read_cells(
     paths: str | PathLike[str] | Iterable[str | PathLike[str]],
     *,
@@ -34,12 +37,7 @@ def read_cells(
     text : str or list of str, optional
         Columns of a text file that hold labels, though they look like numbers. Those named like
         ids (``subject``, ``Patient ID``) or holding codes like ``007`` need not be listed.
-    decimal : {".", ","}, optional
-        The decimal mark. It is needed only if no number in a file shows which is meant.
-    encoding : str, default="utf-8"
-        The encoding of text files. UTF-8 may have a byte-order mark.
-    n_jobs : int, optional
-        The number of threads, as in joblib.
+    {decimal, encoding, n_jobs}
 
     Returns
     -------
@@ -47,6 +45,12 @@ def read_cells(
         A row per cell. First come those of ``slide``, ``image``, ``tissue``, ``x``, ``y`` and
         ``phenotype`` that the files have, then the other columns under their own names. ``image``
         is the file's name if no column gives it.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"subject": ["007", "008"], "Ki67": [1.5, 2]}).to_csv("c.csv", index=False)
+    >>> read_cells("c.csv")["subject"].tolist()
+    ['007', '008']
     """
     from .readers._files import open_files
     from .readers._formats import ROLES

@@ -1,10 +1,10 @@
 """Whatever holds the cells, as a DataFrame or as pieces to stream."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import pandas as pd
 
@@ -13,7 +13,23 @@ from .regions._selection import Selection
 if TYPE_CHECKING:
     from .readers._columns import Kind, Piece
 
-Cells: TypeAlias = Any  # most of the types belong to packages that need not be installed
+
+class HasShape(Protocol):
+    """A table of polars, Arrow or AnnData, none of which need be installed."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+class HasSchema(Protocol):
+    """A lazy table, such as an Arrow data set."""
+
+    @property
+    def schema(self) -> object: ...
+
+
+FilePath: TypeAlias = str | PathLike[str]
+Cells: TypeAlias = pd.DataFrame | HasShape | HasSchema | FilePath | Iterable[FilePath]
 
 
 @dataclass(frozen=True)
@@ -28,7 +44,7 @@ class Stream:
 
 @dataclass(frozen=True)
 class Source:
-    cells: Cells
+    cells: Any
     layer: str | None
     decimal: str | None
     encoding: str

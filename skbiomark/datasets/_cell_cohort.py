@@ -1,6 +1,5 @@
 """Simulated cohorts in which a hidden risk group shapes both the cells and the outcomes."""
 
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit, exprel, logit
-from sklearn.utils import Bunch, check_scalar
+from sklearn.utils import Bunch
+
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.parameters import Seed, check_choice, check_count, check_number, make_generator
+from ._glossary import SIMULATOR_TERMS
 
 
 class _Part(NamedTuple):
@@ -64,6 +67,7 @@ _WEIBULL_SHAPE = 1.5
 _LOW_RISK_MEDIAN_MONTHS = 100
 
 
+@fill_docstrings(SIMULATOR_TERMS)
 def make_cell_cohort(
     n_subjects: int = 200,
     *,
@@ -73,7 +77,7 @@ def make_cell_cohort(
     hazard_ratio: float = 2.5,
     censoring: float = 0.3,
     odds_ratio: float = 2.5,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate single-cell log intensities with a survival and a binary outcome.
 
@@ -103,7 +107,7 @@ def make_cell_cohort(
         are independent of everything else.
     odds_ratio : float, default=2.5
         High against low risk. A high-risk subject responds with probability 0.61.
-    random_state : int, Generator or RandomState, optional
+    random_state : int, RandomState or Generator, optional
         Seeds the draws. With the same seed, the cells do not depend on the outcomes' parameters,
         nor the outcomes on the cells'.
 
@@ -114,27 +118,28 @@ def make_cell_cohort(
         and has ``event`` (bool), ``time``, ``response`` (0 or 1), ``high_risk`` (bool) and
         ``age``, a covariate with no effect.
 
+    References
+    ----------
+    {yi_index, yi_nonlinear}
+
     Examples
     --------
     >>> cohort = make_cell_cohort(40, n_cells=100, random_state=0)
     >>> cohort.cells.shape, cohort.clinical.shape
     ((4000, 2), (40, 5))
     """
-    if scenario not in _SCENARIOS:
-        raise ValueError(f"scenario must be one of {', '.join(_SCENARIOS)}; got {scenario!r}.")
+    check_choice("scenario", scenario, _SCENARIOS)
     design = _SCENARIOS[scenario]
     if subject_sd is not None:
         design = design._replace(subject_sd=subject_sd)
-    check_scalar(n_subjects, "n_subjects", Integral, min_val=2)
-    _check_number("subject_sd", design.subject_sd, zero=True)
-    _check_number("hazard_ratio", hazard_ratio)
-    _check_number("odds_ratio", odds_ratio)
-    _check_number("censoring", censoring, zero=True, below=1)
+    check_count("n_subjects", n_subjects, 2)
+    check_number("subject_sd", design.subject_sd, closed="left")
+    check_number("hazard_ratio", hazard_ratio)
+    check_number("odds_ratio", odds_ratio)
+    check_number("censoring", censoring, 0, 1, "left")
     fewest, most = _cell_range(n_cells)
 
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(np.iinfo(np.int32).max)
-    cell_rng, rng = np.random.default_rng(random_state).spawn(2)
+    cell_rng, rng = make_generator(random_state).spawn(2)
     high_risk = rng.permutation(n_subjects) < n_subjects // 2
     event, time = _survival(np.where(high_risk, hazard_ratio, 1.0), censoring, rng)
     log_odds = logit(_HIGH_RISK_RESPONSE) - np.log(odds_ratio) * ~high_risk
@@ -155,12 +160,6 @@ def make_cell_cohort(
     marker = _intensities(design, high_risk, counts, cell_rng)
     cells = pd.DataFrame({"subject": subjects.repeat(counts), "marker": marker}, copy=False)
     return Bunch(cells=cells, clinical=clinical)
-
-
-def _check_number(name: str, value: object, *, zero: bool = False, below: float = np.inf) -> None:
-    if not (isinstance(value, Real) and (0 < float(value) < below or (zero and value == 0))):
-        interval = f"{'[' if zero else '('}0, {below})"
-        raise ValueError(f"{name} must be a number in {interval}, got {value!r}.")
 
 
 def _cell_range(n_cells: int | tuple[int, int]) -> tuple[int, int]:

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.datasets import fetch_file, get_data_home
 from sklearn.utils import Bunch
 
+from .._core.docstrings import fill_docstrings
 from .._core.extras import import_extra
 
 URL = (
@@ -41,6 +42,7 @@ Misung Yi and Inna Chervoneva. Cite Yi et al. (2023), doi:10.1016/j.labinv.2023.
 """
 
 
+@fill_docstrings()
 def fetch_ki67(
     *,
     data_home: str | PathLike[str] | None = None,
@@ -72,6 +74,14 @@ def fetch_ki67(
         intensity. ``clinical`` is indexed by subject: ``recurrence`` (0 or 1), ``months``,
         ``age``, ``node_status`` (-1 is unknown), ``t_stage``, ``hr_positive``, ``grade`` and
         ``her2``, the last two with gaps. ``DESCR`` describes and credits the data.
+
+    References
+    ----------
+    {yi_index}
+
+    Examples
+    --------
+    >>> clinical = fetch_ki67().clinical  # doctest: +SKIP
     """
     rdata = import_extra("rdata", extra="io")
     import_extra("pyarrow", extra="io")

@@ -9,7 +9,15 @@ import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 from sklearn.utils import Bunch
 
-from .._core.inputs.parameters import check_choice, check_count, check_fraction
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.parameters import (
+    Seed,
+    check_choice,
+    check_count,
+    check_fraction,
+    make_generator,
+)
+from ._glossary import SIMULATOR_TERMS
 
 _STANDARDS = 0.5 * 3.0 ** np.arange(10)
 _N_REPLICATES, _WELLS_PER_COLUMN = 2, 16
@@ -18,6 +26,7 @@ _BACKGROUND, _BACKGROUND_CV = 20.0, 0.1
 _SIGMA, _POWER = 0.2, 0.85
 
 
+@fill_docstrings(SIMULATOR_TERMS)
 def make_multiplex_study(
     n_plates: int = 3,
     *,
@@ -28,37 +37,48 @@ def make_multiplex_study(
     samples_per_subject: int = 1,
     subject_share: float = 0.6,
     variance: str = "switch",
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate plates with ten standards from 0.5 up, a blank and two groups, all in duplicate.
 
     Parameters
     ----------
-    n_plates : int
-    n_per_group : int
+    n_plates : int, default=3
+        The number of plates.
+    n_per_group : int, default=15
         The number of control samples, and of disease samples, on each plate.
-    fold_changes : sequence of float
+    fold_changes : sequence of float, default=(1, 1.5, 2, 4, 6) * 2
         One per analyte; they are named A, B and so on.
     disease_sd : float or sequence of float, optional
         The standard deviation of log concentration in disease; in controls it is 1. By default
         it is 1 for the first five analytes and 1.25 for the rest.
-    share_below : float
+    share_below : float, default=0.2
         The chance that a control lies below the lowest standard.
-    samples_per_subject : int
+    samples_per_subject : int, default=1
         Groups are assigned by subject, and a subject's samples are spread over the plates.
-    subject_share : float
+    subject_share : float, default=0.6
         With several samples per subject, the variance of the subjects' effects.
-    variance : {"switch", "sum"}
+    variance : {"switch", "sum"}, default="switch"
         As in `MultiplexConcentrationModel`. The switch is abrupt.
-    random_state : int, Generator or None
+    {random_state}
 
     Returns
     -------
     Bunch
         `wells`; `clinical`, with `group` and `subject` by sample; the samples' true
         `log_concentrations`; and `truth`, each analyte's `fold_change` and `auc`.
+
+    References
+    ----------
+    {hill_slate}
+
+    Examples
+    --------
+    >>> study = make_multiplex_study(fold_changes=[1, 4], random_state=0)
+    >>> study.truth["auc"].round(2).to_dict()
+    {'A': 0.5, 'B': 0.84}
     """
-    rng = np.random.default_rng(random_state)
+    rng = make_generator(random_state)
     check_choice("variance", variance, ("switch", "sum"))
     per_plate = 2 * check_count("n_per_group", n_per_group)
     n_samples = check_count("n_plates", n_plates) * per_plate

@@ -1,22 +1,26 @@
 """The simulation design of the QUANTICO paper."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from .._core.inputs.parameters import Floats, check_count, check_fraction
+from .._core.arrays import Floats
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.parameters import Seed, check_count, check_fraction, make_generator
 from .._core.inputs.quantile_names import quantile_name
+from ._glossary import SIMULATOR_TERMS
 
 
+@fill_docstrings(SIMULATOR_TERMS)
 def make_quantico(
     n_subjects: int = 200,
     *,
     n_level1: int = 5,
     n_level2: int = 6,
-    quantiles: Any = (0.1, 0.3, 0.7, 0.9),
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    quantiles: float | Sequence[float] = (0.1, 0.3, 0.7, 0.9),
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate a response whose slopes differ by patient and by quantile.
 
@@ -26,25 +30,36 @@ def make_quantico(
     Parameters
     ----------
     n_subjects : int, default=200
+        The number of rows.
     n_level1 : int, default=5
         The number of columns T1, T2 and so on, at least 3.
     n_level2 : int, default=6
         The number of columns M1, M2 and so on, at least 2.
     quantiles : float or sequence, default=(0.1, 0.3, 0.7, 0.9)
         Where to report the truth.
-    random_state : int, Generator or RandomState, optional
+    {random_state}
 
     Returns
     -------
     Bunch
         `X`, `y`, the column names `level1` and `level2`, the `true_quantiles` with a column per
         quantile, and the `true_slopes` in columns such as ``T1@0.1``.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> data = make_quantico(random_state=0)
+    >>> data.X.shape, data.level1
+    ((200, 11), ['T1', 'T2', 'T3', 'T4', 'T5'])
     """
     n_subjects = check_count("n_subjects", n_subjects)
     level1 = [f"T{j + 1}" for j in range(check_count("n_level1", n_level1, 3))]
     level2 = [f"M{k + 1}" for k in range(check_count("n_level2", n_level2, 2))]
     levels = [check_fraction("Each of quantiles", q) for q in np.atleast_1d(quantiles).tolist()]
-    rng = np.random.default_rng(random_state)
+    rng = make_generator(random_state)
     T, M = rng.random((n_subjects, n_level1)), rng.random((n_subjects, n_level2))
 
     def slopes(u: Floats | float) -> Floats:

@@ -1,18 +1,19 @@
 """A simulated influenza vaccine study, with titers against a panel of strains."""
 
-from numbers import Real
-
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 
-from .._core.inputs.parameters import Floats, check_choice, check_count
+from .._core.arrays import Floats
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.parameters import Seed, check_choice, check_count, check_number, make_generator
+from ._glossary import SIMULATOR_TERMS
 
 _LIMIT = 10
 # Before vaccination, in log2 titer: the mean, its slope in distance, the subjects' and residual SD.
 _PRE_MEAN, _PRE_SLOPE, _PRE_SUBJECT_SD, _PRE_SIGMA = 4.8, -1.0, 1.0, 1.2
 
 
+@fill_docstrings(SIMULATOR_TERMS)
 def make_titer_study(
     n_subjects: int = 100,
     *,
@@ -31,7 +32,7 @@ def make_titer_study(
     season_sd: float = 0.0,
     missing: float = 0.0,
     missing_by_season: float = 0.0,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    random_state: Seed = None,
 ) -> pd.DataFrame:
     """Simulate HAI titers before and after vaccination, at antigenic distances from 0 to 1.
 
@@ -43,23 +44,35 @@ def make_titer_study(
     ----------
     n_subjects, n_strains, n_seasons : int
         Subjects alternate between the arms "control" and "test", and return every season.
-    distribution : {"lognormal", "gamma"}
+    distribution : {"lognormal", "gamma"}, default="lognormal"
         After vaccination, with the SD `sigma` in log2 titer or the gamma's `shape`. Titers before
         it are log-normal, and have a subject effect of their own.
-    intercept, slope, pre_slope, arm_effect, sigma, shape : float
+    intercept, slope, pre_slope, arm_effect : float
+        The coefficients of the linear predictor.
+    sigma, shape : float
+        The spread of the log-normal, or of the gamma.
     subject_sd, slope_sd, strain_sd, season_sd : float
         SDs of independent normal effects, in log2 titer. `slope_sd` is of the subjects' slopes.
-    missing : float
+    missing : float, default=0.0
         The chance that a row is lost at random.
-    missing_by_season : float
+    missing_by_season : float, default=0.0
         The chance that a strain other than the vaccine's is off the panel for a whole season.
-    random_state : int, generator or None
+    {random_state}
 
     Returns
     -------
     DataFrame
         `subject`, `arm`, `season`, `strain`, `distance`, the reported `pre` and `post`, and the
         true `latent_pre` and `latent_post`.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> make_titer_study(random_state=0).shape
+    (1100, 9)
     """
     check_choice("distribution", distribution, ("lognormal", "gamma"))
     counts = {"n_subjects": n_subjects, "n_seasons": n_seasons, "n_strains": n_strains}
@@ -67,8 +80,8 @@ def make_titer_study(
         3, -1
     )
     for name, chance in (("missing", missing), ("missing_by_season", missing_by_season)):
-        check_scalar(chance, name, Real, min_val=0, max_val=1, include_boundaries="left")
-    rng = np.random.default_rng(random_state)
+        check_number(name, chance, 0, 1, "left")
+    rng = make_generator(random_state)
 
     def effect(sd: float, level: np.ndarray) -> Floats:
         return rng.normal(0, sd, level.max() + 1)[level]

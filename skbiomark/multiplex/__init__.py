@@ -7,6 +7,7 @@ from .joint._model import MultiplexConcentrationModel
 from .readers import read_plates
 from .wells._calibration import Calibration, Readings, plate_calibrations
 from .wells._checks import PlateWarning, check_wells, series_breaks
+from .wells._map import plate_map
 from .wells._nest import nest_wells
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "fit_standard_curve",
     "nest_wells",
     "plate_calibrations",
+    "plate_map",
     "plate_quality",
     "read_plates",
     "series_breaks",

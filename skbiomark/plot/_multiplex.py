@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from .._core.docstrings import fill_docstrings
 from .._core.inputs.parameters import check_choice
 from ._canvas import axes_or_new, literal, plain_log_axis
+from ._glossary import PLOT_TERMS
 from ._intervals import draw_intervals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ..multiplex import MultiplexConcentrationModel
 
+
+@fill_docstrings(PLOT_TERMS)
 def standard_curves(
-    model: Any,
+    model: MultiplexConcentrationModel,
     X: pd.DataFrame,
     *,
     analyte: Hashable | None = None,
@@ -37,9 +42,24 @@ def standard_curves(
         Needed if the model has several.
     plate : str, optional
         By default, every plate.
-    level : float
-        The band's probability.
-    ax : Axes, optional
+    {level, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {hill_slate}
+
+    Examples
+    --------
+    >>> from skbiomark.multiplex import MultiplexConcentrationModel, nest_wells
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> X = nest_wells(study.wells, order=study.clinical.index)
+    >>> ax = standard_curves(MultiplexConcentrationModel().fit(X), X)
     """
     if analyte is None and len(model.analytes_) == 1:
         analyte = model.analytes_[0]
@@ -83,15 +103,39 @@ def standard_curves(
     return ax
 
 
-def contrasts(table: Any, *, measure: str = "fold_change", ax: Axes | None = None) -> Axes:
+@fill_docstrings(PLOT_TERMS)
+def contrasts(
+    table: pd.DataFrame | MultiplexConcentrationModel,
+    *,
+    measure: str = "fold_change",
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a forest plot of each analyte's comparisons, with the numbers beside them.
 
     Parameters
     ----------
     table : DataFrame or MultiplexConcentrationModel
         The result of `contrasts()`, or a fitted model for its default comparisons.
-    measure : {"fold_change", "auc"}
-    ax : Axes, optional
+    measure : {"fold_change", "auc"}, default="fold_change"
+        Which comparison to draw.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {hill_slate}
+
+    Examples
+    --------
+    >>> from skbiomark.multiplex import MultiplexConcentrationModel, nest_wells
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> X = nest_wells(study.wells, order=study.clinical.index)
+    >>> ax = contrasts(MultiplexConcentrationModel().fit(X, study.clinical["group"]))
     """
     check_choice("measure", measure, ("fold_change", "auc"))
     table = table if isinstance(table, pd.DataFrame) else table.contrasts()

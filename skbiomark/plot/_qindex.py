@@ -5,16 +5,27 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from .._core.inputs.outcomes import Outcome, read_outcome
-from .._core.inputs.parameters import Floats, check_choice, check_count
-from .._core.inputs.tables import as_table
-from ..qindex._inputs import MarkerLayout
+from .._core.arrays import Floats
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.outcomes import OutcomeLike
+from .._core.inputs.parameters import check_count
+from .._core.inputs.quantile_names import find_markers
+from .._core.inputs.subjects import read_table
+from .._core.inputs.tables import TableLike, finite_columns
 from ._canvas import axes_or_new, literal
+from ._glossary import PLOT_TERMS
+from ._subjects import one_marker, outcome_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from ..qindex import (
+        NonlinearQIndex,
+        NonlinearQIndexClassifier,
+        QuantileIndexClassifier,
+        QuantileIndexRegressor,
+    )
 
 _CURVE_POINTS = 120
 _LINK_NAMES = {
@@ -25,9 +36,10 @@ _LINK_NAMES = {
 }
 
 
+@fill_docstrings(PLOT_TERMS)
 def quantile_functions(
-    Q: Any,
-    y: Any = None,
+    Q: TableLike,
+    y: OutcomeLike | None = None,
     *,
     marker: str | None = None,
     max_curves: int = 100,
@@ -39,21 +51,35 @@ def quantile_functions(
     ----------
     Q : DataFrame
         As `cell_quantiles` returns it.
-    y : optional
-        Subjects are grouped by event, by class, or by thirds of a number.
-    marker : str, optional
-        Needed if `Q` has several.
-    max_curves : int
+    {y, marker}
+    max_curves : int, default=100
         The most thin lines in a group, evenly spread over its subjects by mean intensity. The
         bold line always uses every subject.
-    ax : Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {yi_index}
+
+    Examples
+    --------
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> ax = quantile_functions(Q, cohort.clinical["high_risk"])
     """
-    table = as_table(Q)
-    layout = MarkerLayout.learn(table.filter(like="@"), None)
-    names = [found.name for found in layout.markers]
-    position = names.index(_one_marker(marker, names))
-    grid, values = layout.markers[position].grid, layout.quantiles(table[layout.columns])[position]
-    groups = {"All": np.ones(len(table), bool)} if y is None else _groups(y, table.index)
+    table, subjects = read_table(Q, y=y)
+    if not (markers := find_markers(table.columns)):
+        raise ValueError("Q has no columns named like 'Ki67@0.05'. Make them with cell_quantiles.")
+    marker = one_marker(marker, list(markers))
+    grid, values = markers[marker][0], finite_columns(table.iloc[:, markers[marker][1]])
+    groups = {"All": np.ones(len(table), bool)} if y is None else outcome_groups(y, subjects)
     check_count("max_curves", max_curves, 0)
 
     ax = axes_or_new(ax)
@@ -72,12 +98,13 @@ def quantile_functions(
         handles += ax.plot(grid, curves.mean(axis=0), color=colour, linewidth=2.5, zorder=4)
         labels.append(f"{literal(label)} (n = {len(curves)})")
     ax.legend(handles, labels, frameon=False, loc="upper left")
-    ax.set(xlabel="Probability p", ylabel=f"{literal(names[position])} quantile Q(p)")
+    ax.set(xlabel="Probability p", ylabel=f"{literal(marker)} quantile Q(p)")
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def weight_function(
-    model: Any,
+    model: QuantileIndexRegressor | QuantileIndexClassifier,
     *,
     marker: str | None = None,
     level: float = 0.95,
@@ -86,8 +113,29 @@ def weight_function(
 ) -> Axes:
     """Draw a fitted linear index's weight function, with its pointwise band.
 
-    `marker` is needed if the model has several. `level` and `unconditional` go to the model's
-    `weight_function`.
+    Parameters
+    ----------
+    model : QuantileIndexRegressor or QuantileIndexClassifier
+        A fitted model.
+    {marker, level, unconditional, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {yi_index}
+
+    Examples
+    --------
+    >>> from skbiomark import QuantileIndexRegressor
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> ax = weight_function(QuantileIndexRegressor().fit(Q, cohort.clinical["high_risk"]))
     """
     marker = _fitted_marker(model, marker, "weight_function", "QuantileIndexRegressor")
     band = model.weight_function(marker=marker, level=level)
@@ -108,10 +156,38 @@ def weight_function(
     return ax
 
 
-def surface(model: Any, *, marker: str | None = None, ax: Axes | None = None) -> Axes:
+@fill_docstrings(PLOT_TERMS)
+def surface(
+    model: NonlinearQIndex | NonlinearQIndexClassifier,
+    *,
+    marker: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw contours of a fitted nonlinear index's surface, where the training quantiles lie.
 
-    `marker` is needed if the model has several.
+    Parameters
+    ----------
+    model : NonlinearQIndex or NonlinearQIndexClassifier
+        A fitted model.
+    {marker, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {yi_nonlinear}
+
+    Examples
+    --------
+    >>> from skbiomark import NonlinearQIndex
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> ax = surface(NonlinearQIndex().fit(Q, cohort.clinical["high_risk"]))
     """
     marker = _fitted_marker(model, marker, "surface", "NonlinearQIndex")
     ranges = model.quantile_ranges_[marker]
@@ -135,37 +211,15 @@ def surface(model: Any, *, marker: str | None = None, ax: Axes | None = None) ->
     return ax
 
 
-def _one_marker(marker: str | None, names: list[str]) -> str:
-    if marker is None and len(names) == 1:
-        return names[0]
-    check_choice("marker", marker, names)
-    return str(marker)
-
-
 def _fitted_marker(model: Any, marker: str | None, method: str, estimator: str) -> str:
     if not (hasattr(model, method) and hasattr(model, "markers_")):
         raise ValueError(
             f"{method} needs a fitted {estimator} or its classifier, not a whole pipeline."
         )
-    return _one_marker(marker, model.markers_)
+    return one_marker(marker, model.markers_)
 
 
 def _fine_grid(grid: Floats, marker: str) -> Floats:
     if len(grid) < 2:
         raise ValueError(f"Marker {marker!r} has one quantile, so there is no function to draw.")
     return np.linspace(grid[0], grid[-1], _CURVE_POINTS)
-
-
-def _groups(y: Any, subjects: pd.Index) -> dict[Any, np.ndarray]:
-    outcome: Outcome = read_outcome(y, subjects)
-    if outcome.is_discrete:
-        labels = ["Censored", "Event"] if outcome.classes is None else outcome.classes.tolist()
-        name = getattr(y, "name", None)
-        prefix = "" if name is None else f"{name}: "
-        return {f"{prefix}{label}": outcome.response == k for k, label in enumerate(labels)}
-    low, high = np.quantile(outcome.response, [1 / 3, 2 / 3])
-    third = np.searchsorted([low, high], outcome.response)
-    labels = [f"up to {low:.3g}", f"{low:.3g} to {high:.3g}", f"over {high:.3g}"]
-    return {
-        f"{getattr(y, 'name', None) or 'y'} {text}": third == k for k, text in enumerate(labels)
-    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +10,15 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.docstrings import fill_docstrings
 from .._core.extras import import_extra
-from .._core.inputs.parameters import as_floats, check_choice, check_same_subjects
+from .._core.inputs.parameters import check_choice
 from .._core.inputs.quantile_names import quantile_name
-from .._core.inputs.tables import as_table
+from .._core.inputs.subjects import match_subjects
+from .._core.inputs.tables import TableLike, as_floats, as_table
 from ..quantico import QuanticoRegressor
 from ._canvas import axes_or_new, literal
+from ._glossary import PLOT_TERMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,17 +28,62 @@ _MAX_NAMED_LINES = 10
 _MAX_NAMED_SUBJECTS = 30
 
 
-def level1_selection(model: QuanticoRegressor, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each Level 1 column's probability of an effect, averaged over the subjects of `X`."""
+@fill_docstrings(PLOT_TERMS)
+def level1_selection(model: QuanticoRegressor, X: TableLike, *, ax: Axes | None = None) -> Axes:
+    """Draw each Level 1 column's probability of an effect, averaged over the subjects of `X`.
+
+    Parameters
+    ----------
+    {model, X, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = level1_selection(model, data.X)
+    """
     means = _fitted(model).level1_probabilities(X).mean().to_numpy()
     lines = pd.DataFrame(means.reshape(len(model.level1_), -1).T, model.quantiles_, model.level1_)
     return _probability_lines(lines, "Level 1 columns", "Mean probability of an effect", ax)
 
 
-def level2_selection(model: QuanticoRegressor, level1: Any, *, ax: Axes | None = None) -> Axes:
+@fill_docstrings(PLOT_TERMS)
+def level2_selection(model: QuanticoRegressor, level1: Hashable, *, ax: Axes | None = None) -> Axes:
     """Draw the probability that each Level 2 column modifies the slope of `level1`.
 
     It is the larger of the linear and the nonlinear probability, as in `level2_table`.
+
+    Parameters
+    ----------
+    {model, level1, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = level2_selection(model, "T1")
     """
     table = _fitted(model).level2_table(intercept=True)
     check_choice("level1", level1, [*model.level1_, "(intercept)"])
@@ -48,19 +97,43 @@ def level2_selection(model: QuanticoRegressor, level1: Any, *, ax: Axes | None =
     return _probability_lines(lines, f"Modifiers of {literal(level1)}", "Probability", ax)
 
 
+@fill_docstrings(PLOT_TERMS)
 def coefficient_function(
     model: QuanticoRegressor,
-    level1: Any,
-    level2: Any,
+    level1: Hashable,
+    level2: Hashable,
     *,
-    quantiles: Any = None,
+    quantiles: float | Sequence[float] | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a slope against one Level 2 column, with its pointwise band.
 
-    `quantiles` picks some of those fitted. The other arguments go to the model's
-    `coefficient_function`.
+    Parameters
+    ----------
+    {model, level1}
+    level2 : column name
+        The Level 2 column along the horizontal axis.
+    quantiles : float or sequence of float, optional
+        Some of those fitted. By default, all.
+    {level, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = coefficient_function(model, "T1", "M1")
     """
     table = _fitted(model).coefficient_function(level1, level2, level=level)
     shown = np.atleast_1d(model.quantiles_ if quantiles is None else quantiles).tolist()
@@ -85,17 +158,40 @@ def coefficient_function(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def quantile_band(
     model: QuanticoRegressor,
-    X: Any,
-    subject: Any,
+    X: TableLike,
+    subject: Hashable,
     *,
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw one subject's fitted quantiles, with the pointwise and the simultaneous band.
 
-    `subject` is a label in the index of `X`, or a row number if `X` is an array.
+    Parameters
+    ----------
+    {model, X}
+    subject : label
+        A label in the index of `X`, or a row number if `X` is an array.
+    {level, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = quantile_band(model, data.X, 0)
     """
     table = as_table(X)
     row = table.loc[[subject]] if subject in table.index else table.iloc[:0]
@@ -116,21 +212,43 @@ def quantile_band(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def slope_heatmap(
     model: QuanticoRegressor,
-    X: Any,
-    level1: Any,
+    X: TableLike,
+    level1: Hashable,
     *,
     annotations: pd.DataFrame | pd.Series | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the slopes of `level1`, subjects by quantiles, with subjects clustered (Ward).
 
-    `annotations` has a row per subject of `X`, and each of its columns becomes a coloured strip.
+    Parameters
+    ----------
+    {model, X, level1}
+    annotations : DataFrame or Series, optional
+        A row per subject of `X`. Each column becomes a coloured strip.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = slope_heatmap(model, data.X, "T1")
     """
     slopes = _slopes(model, X, level1)
-    if annotations is not None:
-        check_same_subjects(slopes.index, annotations, "annotations")
+    match_subjects({"X": slopes, "annotations": annotations})
     order = leaves_list(linkage(slopes, "ward")) if len(slopes) > 1 else np.arange(1)
     values, ax = slopes.to_numpy()[order], axes_or_new(ax, (6.4, 5.4))
     limit = np.abs(values).max()
@@ -148,10 +266,38 @@ def slope_heatmap(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def slope_outliers(
-    model: QuanticoRegressor, X: Any, level1: Any, *, whisker: float = 1.5, ax: Axes | None = None
+    model: QuanticoRegressor,
+    X: TableLike,
+    level1: Hashable,
+    *,
+    whisker: float = 1.5,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw a box plot of the slopes of `level1` at each quantile, naming the model's `outliers`."""
+    """Draw a box plot of the slopes of `level1` at each quantile, naming the model's `outliers`.
+
+    Parameters
+    ----------
+    {model, X, level1, whisker, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = slope_outliers(model, data.X, "T1")
+    """
     slopes, found = _slopes(model, X, level1), _outliers(model, X, level1, whisker)
     ax, labels = axes_or_new(ax), [f"{quantile:g}" for quantile in slopes]
     fliers = {"markersize": 3, "markeredgecolor": "0.5"}
@@ -172,16 +318,42 @@ def slope_outliers(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def outlier_profile(
     model: QuanticoRegressor,
-    X: Any,
-    level1: Any,
-    column: Any,
+    X: TableLike,
+    level1: Hashable,
+    column: Hashable,
     *,
     whisker: float = 1.5,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a numeric `column` of `X` for the outliers in the slope of `level1`, beside its mean."""
+    """Draw a numeric `column` of `X` for the outliers in the slope of `level1`, beside its mean.
+
+    Parameters
+    ----------
+    {model, X, level1}
+    column : column name
+        The numeric column of `X` to draw.
+    {whisker, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark import QuanticoRegressor
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(n_level1=3, n_level2=2, random_state=0)
+    >>> model = QuanticoRegressor(quantiles=[0.1, 0.3], level1=data.level1).fit(data.X, data.y)
+    >>> ax = outlier_profile(model, data.X, "T1", "M1")
+    """
     table = as_table(X)
     check_choice("column", column, table.columns)
     values = pd.Series(as_floats(table[column], f"Column {column!r}"), table.index.to_flat_index())
@@ -203,7 +375,7 @@ def _fitted(model: Any) -> QuanticoRegressor:
     return model
 
 
-def _slopes(model: QuanticoRegressor, X: Any, level1: Any) -> pd.DataFrame:
+def _slopes(model: QuanticoRegressor, X: TableLike, level1: Hashable) -> pd.DataFrame:
     """Return subjects by quantiles."""
     check_choice("level1", level1, _fitted(model).level1_)
     table = as_table(X)
@@ -214,13 +386,15 @@ def _slopes(model: QuanticoRegressor, X: Any, level1: Any) -> pd.DataFrame:
     return slopes[names].set_axis(model.quantiles_, axis=1)
 
 
-def _outliers(model: QuanticoRegressor, X: Any, level1: Any, whisker: float) -> pd.DataFrame:
+def _outliers(
+    model: QuanticoRegressor, X: TableLike, level1: Hashable, whisker: float
+) -> pd.DataFrame:
     check_choice("level1", level1, _fitted(model).level1_)
     found = model.outliers(X, whisker=whisker)
     return found[found["level1"] == level1]
 
 
-def _slope_label(level1: Any) -> str:
+def _slope_label(level1: Hashable) -> str:
     return "Intercept" if level1 == "(intercept)" else f"Slope of {literal(level1)}"
 
 

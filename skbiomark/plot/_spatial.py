@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from .._core.docstrings import fill_docstrings
 from ._canvas import axes_or_new, literal
+from ._glossary import PLOT_TERMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 _CURVES = ["k", "lower", "upper"]
 
 
+@fill_docstrings(PLOT_TERMS)
 def envelope(curves: pd.DataFrame, *, centred: bool = True, ax: Axes | None = None) -> Axes:
     """Draw a mark-weighted K function in its envelope, and mark where it leaves it.
 
@@ -22,9 +25,27 @@ def envelope(curves: pd.DataFrame, *, centred: bool = True, ax: Axes | None = No
     ----------
     curves : DataFrame
         One image's and marker's rows of ``random_labeling_test(..., return_curves=True)[1]``.
-    centred : bool
+    centred : bool, default=True
         Subtract the expected curve, beside which the envelope is too thin to see.
-    ax : Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {myllymaki}
+
+    Examples
+    --------
+    >>> from skbiomark.cells import random_labeling_test
+    >>> rng = np.random.default_rng(0)
+    >>> cells = pd.DataFrame(rng.random((200, 2)), columns=["x", "y"])
+    >>> cells["Ki67"] = np.exp(-20 * (cells["x"] - 0.5) ** 2)
+    >>> _, curves = random_labeling_test(cells, subject=None, markers="Ki67", return_curves=True)
+    >>> ax = envelope(curves)
     """
     numbers = ["r", "expected", *_CURVES]
     if not isinstance(curves, pd.DataFrame) or not set(numbers) <= set(curves.columns):

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._core.inputs.parameters import check_choice, check_count, check_same_subjects
-from ..titer.model._inputs import label_codes
-from ..titer.parsing._series import DilutionSeries, SeriesOptions
-from ..titer.reports._samples import Samples
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.outcomes import OutcomeLike
+from .._core.inputs.parameters import check_choice, check_count
+from .._core.inputs.subjects import match_subjects
+from .._core.inputs.tables import ColumnLike, TableLike, as_column, label_codes
+from ..titer import reverse_cumulative_distribution
 from ._canvas import axes_or_new, literal, plain_log_axis
+from ._glossary import PLOT_TERMS
 from ._intervals import draw_intervals
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ _MEASURES = {
 }
 
 
+@fill_docstrings(PLOT_TERMS)
 def titer_report(
     table: pd.DataFrame,
     *,
@@ -54,7 +58,23 @@ def titer_report(
         Needed if the table has several.
     method : {"conventional", "censored"}, optional
         By default, both.
-    ax : Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark.titer import geometric_mean_titer
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(n_strains=1, random_state=0)
+    >>> ax = titer_report(geometric_mean_titer(study["post"], by=study["arm"]))
     """
     if table.index.names[-2:] != ["measure", "method"]:
         raise ValueError("titer_report needs a report, indexed by group, measure and method.")
@@ -83,49 +103,81 @@ def titer_report(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def reverse_cumulative(
-    titers: Any,
+    titers: TableLike,
     *,
-    by: Any = None,
+    by: ColumnLike | list[pd.Series] | None = None,
     threshold: float | None = 40,
     ax: Axes | None = None,
-    **series: Unpack[SeriesOptions],
+    lod: float | None = None,
+    fold: float = 2,
+    uloq: float | None = None,
+    reading: str = "floor",
+    log2_codes: bool = False,
 ) -> Axes:
     """Draw the percentage of titers reported at or above each value, a curve per group.
 
     Parameters
     ----------
-    titers, by, **series
-        As in `skbiomark.titer.geometric_mean_titer`. Titers below the limit stand at half of it.
-    threshold : float or None
-        Where to draw a guide line.
-    ax : Axes, optional
+    titers : titers as written, or two columns of bounds
+        Those below the limit stand at half of it.
+    by : array-like or list of Series, optional
+        Labels that form groups.
+    {threshold, ax}
+    lod : float, optional
+        The first dilution. None assumes 10.
+    fold : float, default=2
+        The factor between dilutions.
+    uloq : float, optional
+        The last dilution.
+    reading : {"floor", "nearest", "exact"}, default="floor"
+        What a titer stands for, as in `parse_titers`.
+    log2_codes : bool, default=False
+        Whether the numbers count dilutions.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(n_strains=1, random_state=0)
+    >>> ax = reverse_cumulative(study["post"], by=study["arm"])
     """
-    # Rows are not taken for subjects here, so none can be a duplicate.
-    samples = Samples.read({"titers": titers}, series, by, key=np.arange(len(titers)))
-    reported, dilutions = samples.titers["titers"].reported, DilutionSeries(**series)
+    table = reverse_cumulative_distribution(
+        titers, by=by, lod=lod, fold=fold, uloq=uloq, reading=reading, log2_codes=log2_codes
+    )
+    reported = table.index.get_level_values(-1).to_numpy()
+    groups = pd.Index([", ".join(map(str, label[:-1])) or "All" for label in table.index])
     ax = axes_or_new(ax)
     handles, labels = [], []
-    for label, group in samples.groups():
-        values, counts = np.unique(group.titers["titers"].reported, return_counts=True)
-        percent = 100 * counts[::-1].cumsum()[::-1] / counts.sum()
-        x, y = [reported.min(), *values, values[-1]], [100, *percent, 0]
+    for label in groups.unique():
+        rows, values = table[groups == label], reported[groups == label]
+        x, y = [reported.min(), *values, values[-1]], [100, *100 * rows["share"], 0]
         handles += ax.step(x, y, where="pre", alpha=0.85)
-        labels.append(f"{literal(', '.join(map(str, label)) or 'All')} (n = {counts.sum():,})")
+        labels.append(f"{literal(label)} (n = {rows['n_titers'].iloc[0]:,})")
     if threshold is not None:
         ax.axvline(threshold, **_GUIDE)
     ax.set_xscale("log")
-    _mark_dilutions(ax.xaxis, reported.min(), reported.max(), dilutions.limit, dilutions.fold)
+    _mark_dilutions(ax.xaxis, reported.min(), reported.max(), table.attrs["lod"], fold)
     ax.tick_params(axis="x", rotation=45 * (len(ax.get_xticks()) > 8))
     ax.set(xlabel="Titer", ylabel="At or above the titer (%)", ylim=(0, 103))
     ax.legend(handles, labels, frameon=False, fontsize="small")
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def landscape(
     landscapes: pd.DataFrame,
     *,
-    by: Any = None,
+    by: ColumnLike | None = None,
     distance_range: tuple[float, float] | None = None,
     threshold: float | None = 40,
     max_curves: int = 100,
@@ -141,11 +193,25 @@ def landscape(
         A label per subject, with the same index.
     distance_range : (float, float), optional
         The range that the landscapes were made for, which they remember unless saved to a file.
-    threshold : float or None
-        Where to draw a guide line.
-    max_curves : int
+    {threshold}
+    max_curves : int, default=100
         The most thin lines in a group, evenly spread by magnitude. The bold one uses all.
-    ax : Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> from skbiomark.titer import antibody_landscapes
+    >>> ax = landscape(antibody_landscapes(make_titer_study(40, slope_sd=1, random_state=0)))
     """
     check_count("max_curves", max_curves, 0)
     span = np.array(
@@ -153,9 +219,10 @@ def landscape(
     )
     if span.shape != (2,):
         raise ValueError("Pass the distance_range that the landscapes were made for.")
-    if by is not None:
-        check_same_subjects(landscapes.index, by, "by")
-    labels = pd.Series("All" if by is None else np.asarray(by), landscapes.index, name="by")
+    match_subjects({"landscapes": landscapes, "by": by})
+    labels = as_column(["All"] * len(landscapes) if by is None else by, "by").set_axis(
+        landscapes.index
+    )
     codes, names = label_codes(labels)
     ends = landscapes[["magnitude"]].to_numpy() + np.outer(landscapes["slope"], span - span[0])
     ax = axes_or_new(ax)
@@ -180,8 +247,13 @@ def landscape(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def titer_counts(
-    model: CensoredTiterRegressor, X: Any, y: Any = None, *, ax: Axes | None = None
+    model: CensoredTiterRegressor,
+    X: TableLike,
+    y: OutcomeLike | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw how often each titer was reported, as bars, and how often the model expects it.
 
@@ -189,9 +261,27 @@ def titer_counts(
     ----------
     model : CensoredTiterRegressor
         Fitted.
-    X, y
-        As in its `score`.
-    ax : Axes, optional
+    {X}
+    y : titers as written, or two columns of bounds, optional
+        The observed titers, unless the model reads them from `X`.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark import CensoredTiterRegressor
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(n_strains=1, random_state=0)
+    >>> X, y = study[["arm"]], study["post"]
+    >>> ax = titer_counts(CensoredTiterRegressor().fit(X, y), X, y)
     """
     counts = model.titer_counts(X, y)
     ax, positions = axes_or_new(ax), np.arange(len(counts))

@@ -9,24 +9,31 @@ import numpy as np
 import pandas as pd
 from sksurv.nonparametric import kaplan_meier_estimator
 
-from .._core.inputs.outcomes import read_outcome
-from .._core.inputs.parameters import check_fraction, check_same_subjects, refuse_subjects
-from ..qindex._inputs import read_numbers
-from ..qindex.validation._tables import MEASURES, as_columns
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.outcomes import MEASURES, OutcomeLike, read_outcome
+from .._core.inputs.parameters import check_fraction
+from .._core.inputs.subjects import RepeatedIds, match_subjects
+from .._core.inputs.tables import ColumnLike, as_column, finite_columns
+from .._core.messages import refuse_subjects
 from ._canvas import axes_or_new, literal, plain_log_axis
+from ._glossary import PLOT_TERMS
 from ._intervals import draw_intervals
-from ._qindex import _groups, _one_marker
+from ._subjects import one_marker, outcome_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ..qindex import OptimalQuantile
+
 _MOST_GROUPS = 6
 _LINE_POINTS = 13
+_ESTIMATES = ["estimate", "effect", "fold_change"]
 
 
+@fill_docstrings(PLOT_TERMS)
 def kaplan_meier(
-    biomarker: Any,
-    y: Any,
+    biomarker: ColumnLike,
+    y: OutcomeLike,
     *,
     cutoff: float | None = None,
     level: float | None = 0.95,
@@ -40,16 +47,39 @@ def kaplan_meier(
     biomarker : Series, one-column DataFrame or array
         Labels, or up to six distinct numbers, are groups. Other numbers are cut at `cutoff`.
     y : structured array or DataFrame of (event, time)
+        The survival outcome.
     cutoff : float, optional
         The lowest value of the high group. By default, the median.
-    level : float or None
+    level : float or None, default=0.95
         The coverage of the pointwise log-log bands. None leaves them out.
-    at_risk : bool
+    at_risk : bool, default=True
         Write the numbers at risk under the axis.
-    ax : Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {kaplan}
+
+    Examples
+    --------
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> ax = kaplan_meier(Q["marker@0.9"], y)
     """
-    values = _one_column(biomarker, "biomarker")
-    outcome = read_outcome(y, values.index, "cox")
+    values = as_column(biomarker, "biomarker")
+    subjects = match_subjects({"biomarker": biomarker, "y": y})
+    outcome = read_outcome(y, subjects, "cox")
+    if level is not None:
+        RepeatedIds.among(subjects).refuse("Pass one row per subject, or level=None for no bands.")
     assert outcome.time is not None
     groups = _biomarker_groups(values, cutoff)
     coverage = 0.95 if level is None else check_fraction("level", level)
@@ -77,39 +107,110 @@ def kaplan_meier(
     return ax
 
 
+@fill_docstrings(PLOT_TERMS)
 def forest(table: pd.DataFrame | Mapping[str, pd.DataFrame], *, ax: Axes | None = None) -> Axes:
-    """Draw effects and their intervals, a row per biomarker, with the numbers beside them.
+    """Draw any table of estimates with their intervals, and the numbers beside them.
 
-    `table` comes from `effect_table`, `cross_fit_test` or `optimism_corrected_effect`. Several, by
-    name, are told apart by colour, as are the adjusted and univariable effects of one.
+    Parameters
+    ----------
+    table : DataFrame or dict of DataFrame
+        It has `lower`, `upper`, and `estimate`, `effect` or `fold_change`, as the results of
+        `effect_table`, `coef_table`, `contrasts` and most `summary` methods do. Several tables, by
+        name, are told apart by colour, as are the adjusted and univariable effects of one.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from skbiomark.qindex import effect_table
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> ax = forest(effect_table(Q[["marker@0.5", "marker@0.9"]], y))
     """
     tables = {"": table} if isinstance(table, pd.DataFrame) else dict(table)
-    needed = ["effect", "lower", "upper"]
-    if not tables or not all({*needed, "measure"} <= set(t.columns) for t in tables.values()):
-        raise ValueError(f"forest needs a table of effects, with the columns {needed} and measure.")
     if isinstance(table, pd.DataFrame) and "univariable_effect" in table:
-        alone = table.assign(**{name: table[f"univariable_{name}"] for name in needed})
+        names = ["effect", "lower", "upper"]
+        alone = table.assign(**{name: table[f"univariable_{name}"] for name in names})
         tables = {"Univariable": alone, "Adjusted": table}
-    rows = pd.concat(tables.values(), keys=range(len(tables)))
-    if rows["measure"].nunique() != 1:
-        raise ValueError(f"One axis cannot show {rows['measure'].unique().tolist()}.")
-    measure = rows["measure"].iloc[0]
-    is_ratio = not _is_additive(measure)
-    intervals = {name: each[needed] for name, each in tables.items()}
-    ax = draw_intervals(intervals, is_ratio, ax)
-    ax.set_xlabel(measure.capitalize())
-    _draw_no_effect(ax, "x", measure)
+    intervals = {name: _labelled_intervals(each) for name, each in tables.items()}
+    measures = list(dict.fromkeys(m for each in tables.values() for m in _measures_of(each)))
+    if len(measures) != 1:
+        raise ValueError(f"One axis cannot show {measures}. Select the rows of one measure.")
+    ax = draw_intervals(intervals, not _is_additive(measures[0]), ax)
+    ax.set_xlabel(literal(measures[0].replace("_", " ").capitalize()))
+    _draw_no_effect(ax, "x", measures[0])
     return ax
 
 
-def effect_by_quantile(model: Any, *, marker: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw a fitted `OptimalQuantile`'s median held-out effect at each quantile.
+def _labelled_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows are labelled by a named index, or else by the columns before the estimate."""
+    name = next((name for name in _ESTIMATES if name in table), None)
+    if name is None or not {"lower", "upper"} <= set(table.columns):
+        raise ValueError(
+            f"forest needs a table of effects, with lower, upper and one of {_ESTIMATES}."
+        )
+    keys = table.iloc[:, : table.columns.get_loc(name)]
+    if table.index.names != [None] or keys.empty:
+        keys = table.index.to_frame()
+    labels = [", ".join(map(str, key)) for key in keys.itertuples(index=False)]
+    return (
+        table[[name, "lower", "upper"]]
+        .set_axis(labels)
+        .set_axis(["estimate", "lower", "upper"], axis=1)
+    )
 
-    `marker` is needed if the model has several.
+
+def _measures_of(table: pd.DataFrame) -> list[str]:
+    if "measure" in table:
+        return table["measure"].unique().tolist()
+    if "measure" in table.index.names:
+        return table.index.unique("measure").tolist()
+    return ["fold_change" if "fold_change" in table else "estimate"]
+
+
+@fill_docstrings(PLOT_TERMS)
+def effect_by_quantile(
+    model: OptimalQuantile, *, marker: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the median held-out effect of splitting at each quantile.
+
+    Parameters
+    ----------
+    model : OptimalQuantile
+        A fitted model.
+    {marker, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {yi_optimal}
+
+    Examples
+    --------
+    >>> from skbiomark.qindex import OptimalQuantile
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> ax = effect_by_quantile(OptimalQuantile().fit(Q, y))
     """
-    if not hasattr(model, "ranking_"):
+    if not hasattr(model, "cutoffs_") or not hasattr(type(model), "ranking_"):
         raise ValueError("effect_by_quantile needs a fitted OptimalQuantile, not a whole pipeline.")
-    marker = _one_marker(marker, model.markers_)
+    marker = one_marker(marker, model.markers_)
     rows = model.ranking_[model.ranking_["marker"] == marker].sort_values("p")
     p, rank, measure = rows["p"].to_numpy(), rows["rank"].fillna(0), MEASURES[model.family_]
     effect = rows["effect"].to_numpy()
@@ -132,16 +233,44 @@ def effect_by_quantile(model: Any, *, marker: str | None = None, ax: Axes | None
     return ax
 
 
-def index_comparison(qi: Any, nlqi: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
+@fill_docstrings(PLOT_TERMS)
+def index_comparison(
+    qi: ColumnLike, nlqi: ColumnLike, y: OutcomeLike | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw each subject's nonlinear index against its linear one, coloured by outcome.
 
-    `qi` and `nlqi` are one column each, as `transform` gives them. Subjects are grouped as in
-    `quantile_functions`.
+    Parameters
+    ----------
+    qi : Series or one-column array
+        The linear index.
+    nlqi : Series or one-column array
+        The nonlinear index.
+    {y, ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    References
+    ----------
+    {yi_nonlinear}
+
+    Examples
+    --------
+    >>> from skbiomark import NonlinearQIndex, QuantileIndexRegressor
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = cohort.clinical["high_risk"]
+    >>> qi = QuantileIndexRegressor().fit_transform(Q, y)
+    >>> ax = index_comparison(qi, NonlinearQIndex().fit_transform(Q, y), y)
     """
-    first, second = _one_column(qi, "QI"), _one_column(nlqi, "nlQI")
-    check_same_subjects(first.index, nlqi, "nlqi")
-    across, up = (read_numbers(column.to_frame())[:, 0] for column in (first, second))
-    groups = {"All": np.ones(len(up), bool)} if y is None else _groups(y, first.index)
+    first, second = as_column(qi, "QI"), as_column(nlqi, "nlQI")
+    subjects = match_subjects({"qi": qi, "nlqi": nlqi, "y": y})
+    across, up = (finite_columns(column.to_frame())[:, 0] for column in (first, second))
+    groups = {"All": np.ones(len(up), bool)} if y is None else outcome_groups(y, subjects)
 
     ax = axes_or_new(ax)
     handles = [ax.scatter(across[m], up[m], s=12, alpha=0.6, linewidths=0) for m in groups.values()]
@@ -151,15 +280,6 @@ def index_comparison(qi: Any, nlqi: Any, y: Any = None, *, ax: Axes | None = Non
         ax.set_title(f"Correlation {np.corrcoef(across, up)[0, 1]:.2f}")
     ax.set(xlabel=literal(first.name), ylabel=literal(second.name))
     return ax
-
-
-def _one_column(values: Any, name: str) -> pd.Series:
-    if not isinstance(values, pd.DataFrame) and np.shape(values)[1:] == (1,):
-        values = np.asarray(values)[:, 0]
-    table = as_columns(values, name)
-    if table.shape[1] != 1:
-        raise ValueError(f"{name} must be one column, but has {table.shape[1]}.")
-    return table.iloc[:, 0]
 
 
 def _biomarker_groups(values: pd.Series, cutoff: float | None) -> dict[Any, np.ndarray]:
@@ -193,7 +313,7 @@ def _write_numbers_at_risk(ax: Axes, times: list[np.ndarray]) -> None:
 
 
 def _is_additive(measure: str) -> bool:
-    return measure == MEASURES["gaussian"]
+    return not measure.endswith(("ratio", "fold_change", "fold_rise"))
 
 
 def _draw_no_effect(ax: Axes, direction: str, measure: str) -> None:

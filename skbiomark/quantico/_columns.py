@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from .._core.arrays import Floats
 from .._core.inputs.covariates import Covariate
-from .._core.inputs.parameters import Floats, refuse_subjects
+from .._core.messages import refuse_subjects
 from .._core.splines import RawSpline, Spline
 
 # Fewer distinct values than this get no nonlinear part.

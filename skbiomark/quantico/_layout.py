@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._core.arrays import Floats
 from .._core.inputs.covariates import Covariate
-from .._core.inputs.parameters import Floats
-from .._core.inputs.subjects import name_some
 from ._columns import Level1, Level2
 from ._roles import LevelRoles, read_names
 
@@ -87,6 +86,10 @@ class SlopeLayout:
         return [column.covariate.name for column in self.level2]
 
     @property
+    def used_columns(self) -> list[Hashable]:
+        return [*(column.covariate.name for column in self.level1), *self.level2_names]
+
+    @property
     def per_unit(self) -> Floats:
         """For each slope, what one unit of its column is on the standard scale."""
         return np.concatenate([[1], *(column.per_unit for column in self.level1)])
@@ -105,10 +108,6 @@ class SlopeLayout:
         return each["slope"].to_numpy(), each["basis"].to_numpy() + within
 
     def predictors(self, table: pd.DataFrame) -> SlopePredictors:
-        names = [*(column.covariate.name for column in self.level1), *self.level2_names]
-        if missing := [name for name in names if name not in table.columns]:
-            raise ValueError(f"X lacks columns that were fitted: {name_some(missing)}.")
-
         def stack(columns: list[Level1] | list[Level2]) -> Floats:
             rows = [column(table[column.covariate.name]).T for column in columns]
             return np.ascontiguousarray(np.vstack([np.ones(len(table)), *rows]))

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.inputs.parameters import Floats
+from .._core.arrays import Floats
+from .._core.mcmc.draws import summarize_draws, tail_probabilities
 from ._layout import SlopeLayout, SlopePredictors
 from ._sampling import QuantileRun
 
@@ -99,6 +100,15 @@ class SlopePosterior:
         names = ["estimate", "lower", "upper", "probability"]
         return dict(zip(names, np.hstack(parts), strict=True))
 
+    def describe_average_slope(self, slope: int, basis: Floats, level: float) -> dict[str, float]:
+        """Describe the mean of a slope over these subjects."""
+        chunks = (basis[:, start : start + _CHUNK] for start in range(0, basis.shape[1], _CHUNK))
+        draws = sum(self.slope_draws(slope, chunk).sum(axis=1) for chunk in chunks)
+        columns = summarize_draws(np.divide(draws, basis.shape[1]), level)
+        return {name: float(value) for name, value in columns.items()} | {
+            "probability": float(np.mean(draws != 0))
+        }
+
     def _averages(self, predictors: SlopePredictors, total: Summary) -> Floats:
         parts = [[total(s(chunk.basis)) for s in self.slopes] for chunk in _chunks(predictors)]
         return np.hstack(parts) / self.n_draws
@@ -122,4 +132,4 @@ def _chunks(predictors: SlopePredictors) -> Iterator[SlopePredictors]:
 
 
 def equal_tails(level: float) -> Summary:
-    return lambda draws: np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return lambda draws: np.quantile(draws, tail_probabilities(level), axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.inputs.parameters import Floats
+from .._core.arrays import Floats
 from ._layout import Kind
 
 # A block's variance t is inverse gamma with this shape, and the threshold gamma with that.

@@ -1,25 +1,37 @@
 """The estimator: it validates, calls the sampler and reports."""
 
-import warnings
-from collections.abc import Callable
-from numbers import Real
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
 from sklearn.metrics import d2_pinball_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.crossfit import Rows, cross_fit, make_folds
-from .._core.inputs.outcomes import read_outcome
-from .._core.inputs.parameters import Floats, check_choice, check_count, check_fraction
+from .._core.arrays import Floats, Positions
+from .._core.crossfit import FoldsLike, Refit, cross_fit, make_folds
+from .._core.docstrings import fill_docstrings
+from .._core.inputs.columns import check_input_features, match_columns, record_columns
+from .._core.inputs.outcomes import Outcome, read_outcome
+from .._core.inputs.parameters import (
+    Seed,
+    check_choice,
+    check_count,
+    check_flag,
+    check_fraction,
+    check_number,
+    draw_seed,
+)
 from .._core.inputs.quantile_names import quantile_name
-from .._core.inputs.subjects import name_some
-from .._core.inputs.tables import as_table, check_input_features, record_columns
-from .._core.jobs import draw_seed, run_jobs
-from .._core.mcmc.chains import N_CHAINS, Draws, Targets, to_datatree, warn_if_unconverged
+from .._core.inputs.subjects import RepeatedIds, read_groups, read_table
+from .._core.inputs.tables import ColumnLike, TableLike, as_table
+from .._core.jobs import run_jobs
+from .._core.mcmc.chains import N_CHAINS, Targets
+from .._core.mcmc.draws import Draws, build_datatree, warn_about_sampling
+from .._core.messages import name_some, warn_user
+from ._glossary import QUANTICO_TERMS
 from ._layout import SlopeLayout, SlopePredictors
 from ._posterior import SlopePosterior, equal_tails
 from ._prior import SpikeSlabPrior
@@ -27,11 +39,14 @@ from ._roles import LevelRoles
 from ._sampling import N_DRAWS, N_WARMUP, Problem, run_quantile, watched_subjects
 from ._selection import level2_effects, outside_whiskers
 
+if TYPE_CHECKING:
+    from xarray import DataTree
 _MIN_SUBJECTS = 5
 # `outliers` holds all subjects' slopes at once, so it takes only this many draws.
 _OUTLIER_DRAWS = 500
 
 
+@fill_docstrings(QUANTICO_TERMS)
 class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     """Bayesian quantile regression with patient-specific slopes, selected at two levels.
 
@@ -64,15 +79,12 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         slopes are then per unit of that scale.
     max_draws : int, default=4000
         The cap on each of the four chains, which otherwise run until they converge.
-    cv : int, splitter or False, default=5
-        The folds of `fit_transform`.
-    random_state : int, RandomState or Generator, optional
-    n_jobs : int, optional
-        Threads for quantiles and chains. The result does not depend on it.
+    {cv, random_state, n_jobs}
 
     Attributes
     ----------
     quantiles_ : ndarray
+        The quantiles that were fitted.
     level1_, level2_ : list
         The names of the slopes, with one per level of a category but the first, and of the
         Level 2 columns.
@@ -82,23 +94,39 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         `r_hat`, `ess_bulk` and `ess_tail` by quantile, for the fits of up to 25 subjects, the
         threshold and the scale.
     converged_ : bool
+        Whether every quantile met its targets.
     n_subjects_ : int
+        The number of training subjects.
+    {n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {quantico}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_quantico
+    >>> data = make_quantico(random_state=0)
+    >>> model = QuanticoRegressor(quantiles=0.1, level1=data.level1).fit(data.X, data.y)
+    >>> table = model.summary().loc[0.1]
+    >>> table.index[table["lower"] > 0].tolist()
+    ['T1', 'T2']
     """
 
     def __init__(
         self,
         *,
-        quantiles: Any = 0.5,
-        level1: Any = None,
-        level2: Any = None,
+        quantiles: float | Sequence[float] = 0.5,
+        level1: Sequence[Hashable] | None = None,
+        level2: Sequence[Hashable] | Mapping[Hashable, Sequence[Hashable]] | None = None,
         threshold: str | float | None = "sample",
         threshold_mean: float = 0.025,
         laplace_scale: str = "calibrate",
-        linear_only: Any = False,
-        lognormal_cdf: Any = False,
+        linear_only: bool | Sequence[Hashable] = False,
+        lognormal_cdf: bool | Sequence[Hashable] = False,
         max_draws: int = 4000,
-        cv: Any = 5,
-        random_state: Any = None,
+        cv: FoldsLike = 5,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.quantiles = quantiles
@@ -114,65 +142,98 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, groups: ColumnLike | None = None) -> Self:
         """Fit the model to all subjects. This never cross-fits; `fit_transform` does.
 
         Parameters
         ----------
-        X : DataFrame or array
-            A row per subject. An array's columns are named 0, 1 and so on.
-        y : numbers
-            If it has an index, that must equal the index of `X`.
-        groups : array, optional
-            Used only by `fit_transform`.
+        {X, y, groups}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
-        table = as_table(X)
-        response = _read_response(y, table.index)
+        table, labels = read_table(X, y=y, groups=groups)
+        response = _read_response(y, labels)
         if len(table) < _MIN_SUBJECTS:
             raise ValueError(
                 f"At least {_MIN_SUBJECTS} subjects are needed, got n_samples={len(table)}."
             )
         roles = LevelRoles.read(table.columns, self.level1, self.level2)
         layout = SlopeLayout.learn(table, roles, self.linear_only, self.lognormal_cdf)
-        convergence = self._sample(layout, table, response)
+        runs = self._sample(layout, table, response)
+        self._repeated_ids = RepeatedIds.among(labels)
         _warn_about_columns(layout, layout.predictors(table))
         _warn_about_tails(self.quantiles_, len(table))
-        warn_if_unconverged(*convergence)
+        warn_about_sampling(runs)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Floats:
+    def fit_transform(
+        self, X: TableLike, y: ColumnLike | None = None, groups: ColumnLike | None = None
+    ) -> Floats:
         """Fit the model, and return out-of-fold slopes, so that none has seen its own outcome.
 
-        This differs from ``fit(X, y).transform(X)`` unless ``cv=False``. The arguments are those
-        of `fit`; subjects with the same value in `groups` stay in one fold.
+        This differs from ``fit(X, y).transform(X)`` unless ``cv=False``.
+
+        Parameters
+        ----------
+        {X, y, groups}
+
+        Returns
+        -------
+        ndarray
+            A row per subject, and a column per Level 1 column and quantile.
         """
-        table = as_table(X)
+        table, labels = read_table(X, y=y, groups=groups)
+        outcome, seed = read_outcome(y, labels, "gaussian"), draw_seed(self.random_state)
         if self.cv is False:
-            return self.fit(table, y)._by_slope(table, SlopePosterior.mean_slopes).to_numpy()
-        response, seed = _read_response(y, table.index), draw_seed(self.random_state)
-        folds = make_folds(self.cv, table, table.index, None, groups, seed)
-        self.fit(table, y)
+            return self.fit(table.set_axis(labels), outcome.response)._mean_slopes(table)
+        folds = make_folds(self.cv, table, labels, None, read_groups(groups, labels), seed)
+        self.fit(table.set_axis(labels), outcome.response)
 
-        def fit_fold(train: Rows, test: Rows) -> Floats:
-            # The layout never saw y, and sharing it gives every fold the same columns.
-            model = clone(self)
-            warn_if_unconverged(*model._sample(self._layout, table.iloc[train], response[train]))
-            return model._by_slope(table.iloc[test], SlopePosterior.mean_slopes).to_numpy()
+        def prepare_fold(train: Positions, test: Positions) -> Refit[Outcome]:
+            def slopes(known: Outcome) -> Floats:
+                # The layout never saw y, and sharing it gives every fold the same columns.
+                model = clone(self)
+                warn_about_sampling(model._sample(self._layout, table.iloc[train], known.response))
+                return model._mean_slopes(table.iloc[test])
 
-        return cross_fit(fit_fold, folds)
+            return lambda outcomes: [slopes(each) for each in outcomes]
 
-    def predict(self, X: Any) -> Floats:
+        return cross_fit(prepare_fold, folds, [outcome])[0]
+
+    def predict(self, X: TableLike) -> Floats:
         """Return the posterior mean of each quantile, sorted so that they never cross.
 
         There is a column per quantile, or a vector if `quantiles` is one number.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A row per subject.
         """
         predictors = self._predictors(X)
         return self._uncrossed([fit.mean_fitted(predictors) for fit in self._posteriors])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the pinball D2, averaged over the quantiles."""
-        table = as_table(X)
-        outcome = read_outcome(y, table.index, "gaussian", sample_weight)
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
+        """Return the pinball D2, averaged over the quantiles.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0 is no better than a constant.
+        """
+        table, labels = read_table(X, y=y, sample_weight=sample_weight)
+        outcome = read_outcome(y, labels, "gaussian", sample_weight)
         fitted = self.predict(table).reshape(len(table), -1).T
         scores = [
             d2_pinball_score(outcome.response, values, sample_weight=outcome.weight, alpha=quantile)
@@ -181,39 +242,92 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         return float(np.mean(scores))
 
     def credible_band(
-        self, X: Any, level: float = 0.95, simultaneous: bool = False
+        self, X: TableLike, level: float = 0.95, simultaneous: bool = False
     ) -> tuple[Floats, Floats]:
         """Return `(lower, upper)` for each subject's quantiles, each shaped like `predict`.
 
         Parameters
         ----------
-        X : DataFrame or array
-        level : float, default=0.95
+        {X, level}
         simultaneous : bool, default=False
             Whether `level` holds for all of a subject's quantiles at once, or for each.
+
+        Returns
+        -------
+        tuple of ndarray
+            The lower and the upper ends.
         """
         predictors = self._predictors(X)
-        check_choice("simultaneous", simultaneous, (True, False))
+        check_flag("simultaneous", simultaneous)
+        self._check_independent_rows()
         # The quantiles' posteriors are independent, so their levels multiply.
         each = check_fraction("level", level) ** (1 / len(self.quantiles_) if simultaneous else 1)
         ends = [fit.summarise_fitted(predictors, equal_tails(each)) for fit in self._posteriors]
         lower, upper = np.swapaxes(ends, 0, 1)
         return self._uncrossed(lower), self._uncrossed(upper)
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: TableLike) -> Floats:
         """Return each subject's posterior mean slopes, in the data's units, as ``T1@0.1``.
 
         Use it on new subjects. For the training subjects as features, `fit_transform` gives
         cross-fitted values.
-        """
-        return self._by_slope(X, SlopePosterior.mean_slopes).to_numpy()
 
-    def level1_probabilities(self, X: Any) -> pd.DataFrame:
-        """Return the probability that each subject's slope is not 0, named as in `transform`."""
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A row per subject, and a column per Level 1 column and quantile.
+        """
+        return self._mean_slopes(X)
+
+    def level1_probabilities(self, X: TableLike) -> pd.DataFrame:
+        """Return the probability that each subject's slope is not 0, named as in `transform`.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        DataFrame
+            A row per subject, and a column per Level 1 column and quantile.
+        """
+        self._check_independent_rows()
         return self._by_slope(X, SlopePosterior.slope_probabilities)
 
-    def slope_table(self, X: Any, *, level: float = 0.95) -> pd.DataFrame:
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Return each Level 1 column's slope, averaged over the training subjects.
+
+        Parameters
+        ----------
+        {level}
+
+        Returns
+        -------
+        DataFrame
+            Indexed by `quantile` and `level1`: the posterior mean `estimate`, `se`, `lower`,
+            `upper`, the `probability` that any subject has a slope, and `n_subjects`.
+        """
+        self._check_independent_rows()
+        rows = [
+            fit.describe_average_slope(slope, self._basis, level)
+            for fit in self._posteriors
+            for slope in range(1, len(self.level1_) + 1)
+        ]
+        index = pd.MultiIndex.from_product(
+            [self.quantiles_, self.level1_], names=["quantile", "level1"]
+        )
+        return pd.DataFrame(rows, index).assign(n_subjects=self.n_subjects_)
+
+    def slope_table(self, X: TableLike, *, level: float = 0.95) -> pd.DataFrame:
         """Return each subject's slopes with their credible intervals.
+
+        Parameters
+        ----------
+        {X, level}
 
         Returns
         -------
@@ -221,6 +335,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             `subject`, `quantile`, `level1`, `estimate`, `lower`, `upper`, and the `probability`
             that the slope is not 0.
         """
+        self._check_independent_rows()
         table = as_table(X)
         basis = self._predictors(table).basis
         parts = [
@@ -251,7 +366,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             `n_subjects`. `kind` is "none" unless the pair is selected, "both" if both
             probabilities exceed 0.5, and otherwise "linear" or "nonlinear", by the larger.
         """
-        check_is_fitted(self)
+        self._check_independent_rows()
         parts = {
             quantile: level2_effects(
                 self._layout, fit.inclusion, check_fraction("fdr", fdr), bool(intercept)
@@ -261,7 +376,12 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         return _stack_quantiles(parts).assign(n_subjects=self.n_subjects_)
 
     def coefficient_function(
-        self, level1: Any, level2: Any, *, values: Any = None, level: float = 0.95
+        self,
+        level1: Hashable,
+        level2: Hashable,
+        *,
+        values: ArrayLike | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """Return a slope as a function of one Level 2 column, the others' effects being average.
 
@@ -270,17 +390,17 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         level1 : name
             One of `level1_`, or "(intercept)" for the fit with those columns at their origins.
         level2 : name
+            One of `level2_`.
         values : sequence, optional
             Of the Level 2 column. By default its levels, or 100 points over its training range.
-        level : float, default=0.95
-            Of the pointwise band.
+        {level}
 
         Returns
         -------
         DataFrame
             `quantile`, `value`, `estimate`, `lower`, `upper`, `probability` and `n_subjects`.
         """
-        check_is_fitted(self)
+        self._check_independent_rows()
         check_choice("level1", level1, self._layout.slope_names)
         check_choice("level2", level2, self.level2_)
         slope, position = self._layout.slope_names.index(level1), self.level2_.index(level2)
@@ -298,7 +418,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         }
         return _stack_quantiles(parts).assign(n_subjects=self.n_subjects_)
 
-    def outliers(self, X: Any, *, whisker: float = 1.5) -> pd.DataFrame:
+    def outliers(self, X: TableLike, *, whisker: float = 1.5) -> pd.DataFrame:
         """List the subjects whose slope lies beyond the whiskers of a box plot of all in `X`.
 
         A subject counts only if the rule also holds in most posterior draws, since the mean of a
@@ -306,7 +426,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array
+        {X}
         whisker : float, default=1.5
             The whiskers' reach beyond the quartiles, in interquartile ranges.
 
@@ -316,7 +436,8 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             `subject`, `quantile`, `level1`, `slope`, the `median` slope, `side` ("low" or
             "high"), the `probability` of lying beyond that whisker, and `n_subjects`.
         """
-        table, reach = as_table(X), _check_size("whisker", whisker)
+        self._check_independent_rows()
+        table, reach = as_table(X), check_number("whisker", whisker, closed="left")
         predictors, parts = self._predictors(table), []
         for quantile, fit in zip(self.quantiles_, self._posteriors, strict=True):
             few = fit.thinned(_OUTLIER_DRAWS)
@@ -336,7 +457,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
                 parts.append(pd.DataFrame(columns)[probability > 0.5])
         return pd.concat(parts, ignore_index=True).assign(n_subjects=len(table))
 
-    def to_datatree(self) -> Any:
+    def to_datatree(self) -> "DataTree":
         """Return the draws for ArviZ, with every quantile thinned to the shortest one's length.
 
         Returns
@@ -368,18 +489,28 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             "subject": np.asarray(self._watched),
             "block": self._layout.block_names(),
         }
-        return to_datatree({"posterior": variables}, coords)
+        return build_datatree({"posterior": variables}, coords)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Return the names of the columns of `transform`, by slope and then by quantile."""
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        """Return the names of the columns of `transform`, by slope and then by quantile.
+
+        Parameters
+        ----------
+        {input_features}
+
+        Returns
+        -------
+        ndarray of str
+            Names such as ``T1@0.1``.
+        """
         check_input_features(self, input_features)
         names = [quantile_name(name, q) for name in self.level1_ for q in self.quantiles_]
         return np.array(names, dtype=object)
 
     def _sample(
         self, layout: SlopeLayout, table: pd.DataFrame, response: Floats
-    ) -> tuple[dict[str, Draws], Targets]:
-        """Set the fitted attributes, and return what `warn_if_unconverged` takes."""
+    ) -> dict[str, Draws]:
+        """Set the fitted attributes, and return the draws by name."""
         quantiles = _read_quantiles(self.quantiles)
         check_choice("laplace_scale", self.laplace_scale, ("calibrate", "sample"))
         max_draws = check_count("max_draws", self.max_draws, 10)
@@ -401,7 +532,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         )
 
         record_columns(self, table)
-        self._layout = layout
+        self._layout, self._basis = layout, predictors.basis
         self._runs, self._watched = runs, table.index.to_flat_index()[problem.watched]
         self._posteriors = [SlopePosterior.of(run, layout, unit) for run in runs]
         self._is_vector = np.ndim(self.quantiles) == 0
@@ -416,24 +547,21 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             pd.MultiIndex.from_product([quantiles, outputs], names=["quantile", "output"])
         )
         self.converged_ = all(run.draws.converged for run in runs)
-        by_name = {f"quantile {q:g}": run.draws for q, run in zip(quantiles, runs, strict=True)}
-        return by_name, problem.targets
+        return {f"quantile {q:g}": run.draws for q, run in zip(quantiles, runs, strict=True)}
 
-    def _predictors(self, X: Any) -> SlopePredictors:
+    def _check_independent_rows(self) -> None:
         check_is_fitted(self)
-        table = as_table(X)
-        if not any(isinstance(name, str) for name in table.columns):
-            if table.shape[1] != self.n_features_in_:
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input."
-                )
-            if hasattr(self, "feature_names_in_"):
-                raise ValueError("X has no column names, but the model was fitted with them.")
-        return self._layout.predictors(table)
+        self._repeated_ids.refuse("Fit one row per subject, such as the mean of its rows.")
+
+    def _predictors(self, X: TableLike) -> SlopePredictors:
+        check_is_fitted(self)
+        return self._layout.predictors(match_columns(self, X, self._layout.used_columns))
+
+    def _mean_slopes(self, X: TableLike) -> Floats:
+        return self._by_slope(X, SlopePosterior.mean_slopes).to_numpy()
 
     def _by_slope(
-        self, X: Any, summary: Callable[[SlopePosterior, SlopePredictors], Floats]
+        self, X: TableLike, summary: Callable[[SlopePosterior, SlopePredictors], Floats]
     ) -> pd.DataFrame:
         table = as_table(X)
         predictors = self._predictors(table)
@@ -472,18 +600,14 @@ def _read_quantiles(quantiles: Any) -> Floats:
 def _read_threshold(threshold: Any, mean: Any) -> tuple[float, bool]:
     """Return the threshold or its prior mean, and whether it is sampled."""
     if not isinstance(threshold, str):
-        return (0.0 if threshold is None else _check_size("threshold", threshold)), False
+        return (
+            0.0 if threshold is None else check_number("threshold", threshold, closed="left")
+        ), False
     if threshold != "sample":
         raise ValueError(f"threshold must be 'sample', a number or None, got {threshold!r}.")
-    if not _check_size("threshold_mean", mean):
+    if not check_number("threshold_mean", mean, closed="left"):
         raise ValueError("threshold_mean must be positive. For no threshold, pass threshold=None.")
     return float(mean), True
-
-
-def _check_size(parameter: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-        raise ValueError(f"{parameter} must be a finite number of at least 0, got {value!r}.")
-    return float(value)
 
 
 def _stack_quantiles(parts: dict[float, pd.DataFrame]) -> pd.DataFrame:
@@ -492,20 +616,18 @@ def _stack_quantiles(parts: dict[float, pd.DataFrame]) -> pd.DataFrame:
 
 def _warn_about_columns(layout: SlopeLayout, predictors: SlopePredictors) -> None:
     if constant := layout.constant_columns():
-        warnings.warn(f"Constant columns have no effect: {name_some(constant)}.", stacklevel=3)
+        warn_user(f"Constant columns have no effect: {name_some(constant)}.")
     if pairs := layout.repeated_columns(predictors):
-        warnings.warn(
+        warn_user(
             f"These pairs of columns repeat each other, so they share one effect and its "
             f"probability: {name_some(pairs)}. Drop one of each.",
-            stacklevel=3,
         )
 
 
 def _warn_about_tails(quantiles: Floats, n_subjects: int) -> None:
     is_beyond = np.minimum(quantiles, 1 - quantiles) * n_subjects < 1 - 1e-9
     if is_beyond.any():
-        warnings.warn(
+        warn_user(
             f"Of {n_subjects} subjects, less than one is expected beyond quantile "
             f"{name_some(quantiles[is_beyond])}, so that fit and its band are unreliable.",
-            stacklevel=3,
         )

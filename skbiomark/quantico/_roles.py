@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from .._core.inputs.subjects import name_some
+from .._core.messages import name_some
 
 
 @dataclass(frozen=True)

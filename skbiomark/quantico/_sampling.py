@@ -1,5 +1,6 @@
 """Calibrate the Laplace scale, then run one quantile's chains."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._core.inputs.parameters import Floats
+from .._core.arrays import Floats
 from .._core.jobs import Monitor
-from .._core.mcmc.chains import N_CHAINS, Draws, Targets, sample_until_converged
+from .._core.mcmc.chains import N_CHAINS, Targets, sample_until_converged
+from .._core.mcmc.draws import Draws
 from .._ext.quantico.sampler import QuantileSampler
 from ._layout import Kind, SlopePredictors
 from ._prior import SCALE_PRIOR, SLAB_SHAPE, THRESHOLD_SHAPE, SpikeSlabPrior
@@ -54,6 +56,8 @@ class QuantileRun:
 
 class _Chain:
     """Gives the driver what it monitors, and keeps the coefficients, which are mostly zero."""
+
+    statistics: Sequence[str] = ()
 
     def __init__(
         self, sampler: QuantileSampler, watched: NDArray[np.intp], relative: Floats

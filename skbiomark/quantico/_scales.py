@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from .._core.inputs.parameters import Floats
+from .._core.arrays import Floats
 from .._core.jobs import Monitor
 from .._ext.quantico.sampler import QuantileSampler
 

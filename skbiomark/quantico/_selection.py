@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.inputs.parameters import Floats
+from .._core.arrays import Floats
 from ._layout import Kind, SlopeLayout
 
 

@@ -2,6 +2,7 @@
 
 from .model._regressor import CensoredTiterRegressor
 from .parsing._parse import parse_titers
+from .reports._distribution import reverse_cumulative_distribution
 from .reports._landscapes import antibody_landscapes
 from .reports._reports import (
     geometric_mean_titer,
@@ -18,6 +19,7 @@ __all__ = [
     "gmt_ratio",
     "non_inferiority",
     "parse_titers",
+    "reverse_cumulative_distribution",
     "seroprotection",
     "vaccine_response",
 ]

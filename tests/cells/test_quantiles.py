@@ -214,7 +214,7 @@ def test_cells_without_a_subject_are_refused(dtype, step, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "type7"}, "method must be one of inverted_cdf"),
+        ({"method": "type7"}, "method must be one of .'inverted_cdf"),
         ({"pool": "sum", "roi": "core"}, "pool must be one of"),
         ({"pool": "max"}, "`roi` must name"),
         ({"probs": [5, 50]}, "probs must be"),

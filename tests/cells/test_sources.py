@@ -221,7 +221,7 @@ def test_keeping_and_mapping_equal_doing_it_by_hand(cells):
         ({"transform": "log2"}, "transform must be one of"),
         ({"cofactor": 5}, "only to transform='asinh'"),
         ({"keep": {"phenotype": "tumour"}}, "No cell has 'tumour' .* 'Tumor'"),
-        ({"keep": {"phenotype": "tumor"}}, "'Tumor', which keep spells differently"),
+        ({"keep": {"phenotype": "tumor"}}, "'Tumor', which keep.* spells differently"),
         ({"keep": {"core": "r3"}}, "no cells for 9 subjects: 's00'"),
         ({"subject": "image", "subject_map": {"s00_r0": 1}}, "no subject for 's01_r0'"),
         ({"subject_map": pd.Series([1, 2], ["s00", "s00"])}, "several subjects for 's00'"),

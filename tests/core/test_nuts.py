@@ -12,12 +12,8 @@ from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from skbiomark._core.jobs import Monitor, run_jobs
-from skbiomark._core.mcmc.chains import (
-    Targets,
-    sample_until_converged,
-    to_datatree,
-    warn_if_unconverged,
-)
+from skbiomark._core.mcmc.chains import Targets, sample_until_converged
+from skbiomark._core.mcmc.draws import warn_about_sampling
 from skbiomark._core.mcmc.nuts import NutsChain
 from skbiomark._ext.common.nuts import CallableDensity
 
@@ -54,7 +50,7 @@ def test_a_badly_scaled_correlated_normal_takes_few_steps():
     assert run.converged
     assert_allclose(draws[:, :5].mean(axis=0) / scales, 0, atol=0.06)
     assert_allclose(np.cov((draws[:, :5] / scales).T), correlation, atol=0.09)
-    assert draws[:, 5 + NutsChain.statistics.index("n_steps")].mean() < 8
+    assert run.statistics["n_steps"].mean() < 8
 
 
 def test_skewed_heavy_tailed_and_bounded_targets():
@@ -77,7 +73,7 @@ def test_seeds_threads_and_call_sizes():
     assert len(np.unique(first.values[:, 0, 0])) == 4
     chain = make_chains(standard_normal, 2)[0]
     chain.warm_up(150)
-    assert np.array_equal(chain.sample(200), first.values[0, :200])
+    assert np.array_equal(chain.sample(200)[:, :2], first.values[0, :200])
 
 
 def test_chains_are_extended_to_their_targets():
@@ -86,9 +82,7 @@ def test_chains_are_extended_to_their_targets():
     assert list(run.diagnostics.columns) == ["r_hat", "ess_bulk", "ess_tail"]
     assert (run.diagnostics["r_hat"] <= 1.01).all()
     assert (run.diagnostics["ess_bulk"] >= 1500).all()
-    tree = to_datatree(
-        {"posterior": {"x": (("axis",), run.values[:, :, :2])}}, {"axis": ["a", "b"]}
-    )
+    tree = run.to_datatree({"x": (("axis",), run.values)}, {"axis": ["a", "b"]})
     assert np.array_equal(tree["posterior"]["x"].sel(axis="b"), run.values[:, :, 1])
 
 
@@ -102,7 +96,7 @@ def test_separate_modes_reach_the_cap_and_warn():
     assert run.values.shape[1] == 120
     assert run.diagnostics.notna().all(axis=None)
     with pytest.warns(ConvergenceWarning, match="cap of 120 draws a chain for 'IL-6'"):
-        warn_if_unconverged({"IL-6": run}, targets)
+        warn_about_sampling({"IL-6": run})
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from skbiomark._core.extras import import_extra
-from skbiomark._core.inputs.subjects import name_some, subject_positions
+from skbiomark._core.inputs.order import subject_positions
+from skbiomark._core.messages import name_some
 
 FOUND = pd.Index(["c", "a", "b"], name="patient")
 

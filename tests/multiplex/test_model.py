@@ -352,6 +352,7 @@ def test_a_wild_top_standard_does_not_capture_the_fit(shared, factor):
 
 
 @pytest.mark.parametrize(("fold", "flag"), [(1e-4, "at_background"), (1e7, "saturated")])
+@pytest.mark.filterwarnings(r"ignore:Up to 1\.\d% of the draws diverged")
 def test_a_group_off_either_end_of_the_curve_converges_and_is_flagged(fold, flag):
     study = simulate(1, fold_changes=[fold], share_below=0.01)
     row = MultiplexConcentrationModel().fit(study.X, study.y).contrasts().iloc[0]

@@ -175,7 +175,7 @@ def test_bad_columns(Index, cohort, change, message):
 def test_bad_columns_at_predict_time(Index, cohort):
     X = cohort.Q.join(cohort.covariates)
     model = Index().fit(X, cohort.y["binomial"])
-    with pytest.raises(ValueError, match=r"grid.*'A@0.95'.*'A@0.99'"):
+    with pytest.raises(ValueError, match=r"Missing.*'A@0.95'.*'A@0.99'"):
         model.transform(X.rename(columns={"A@0.95": "A@0.99"}))
     with pytest.raises(ValueError, match=r"'site'.*'d'"):
         model.predict(X.assign(site="d"))

@@ -76,7 +76,9 @@ def test_weights_count_subjects(Index, family, cohort):
     weight = np.random.default_rng(0).integers(4, size=len(X))
     rows = np.repeat(np.arange(len(X)), weight)
     weighted = Index(family=family).fit(X, y, sample_weight=weight)
-    repeated = Index(family=family).fit(X.iloc[rows], y.iloc[rows])
+    repeated = Index(family=family).fit(
+        *(each.iloc[rows].reset_index(drop=True) for each in (X, y))
+    )
     assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-6)
     assert_allclose(weighted.transform(X), repeated.transform(X), atol=1e-6)
     assert_allclose(weighted.summary()["p_value"], repeated.summary()["p_value"], atol=1e-6)

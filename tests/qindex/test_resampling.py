@@ -24,6 +24,7 @@ from skbiomark.qindex import (
     screen_markers,
 )
 from skbiomark.qindex.solver._regression import Adjustment
+from skbiomark.qindex.validation._procedure import Procedure
 from skbiomark.qindex.validation._resampling import NullModel, monte_carlo_p_value, pivot_interval
 
 FEW = {"n_resamples": 19, "random_state": 0}
@@ -59,7 +60,7 @@ def test_a_protective_marker_mirrors_a_harmful_one(cohort):
 
 
 def test_batches_are_refitted_as_single_outcomes_are(Index, cohort):
-    procedure = Index()._procedure(cohort.Q, cohort.y["cox"])
+    procedure = Procedure.of([Index()], Index()._read_cohort(cohort.Q, cohort.y["cox"]))
     outcomes = [procedure.null_model.draw(np.random.default_rng(seed)) for seed in range(3)]
     for found, outcome in zip(procedure.out_of_fold(outcomes), outcomes, strict=True):
         y = np.rec.fromarrays([outcome.response, outcome.time])
@@ -172,9 +173,8 @@ def test_the_optimism_is_that_of_a_plain_bootstrap(cohort, family):
 
     def effect(cut, rows):
         high = cut.transform(x.iloc[rows])
-        return link(
-            effect_table(high, y.iloc[rows], age.iloc[rows], family=family)["effect"].item()
-        )
+        drawn = (each.iloc[rows].reset_index(drop=True) for each in (y, age))
+        return link(effect_table(high, *drawn, family=family)["effect"].item())
 
     everyone, optimism = np.arange(150), []
     rng = np.random.default_rng([np.random.RandomState(0).randint(2**31 - 1), 1, 0])

@@ -5,8 +5,8 @@ from sklearn.metrics import roc_auc_score
 from sksurv.metrics import concordance_index_censored
 
 from skbiomark._core.inputs.outcomes import Outcome
-from skbiomark._core.wald import term_test
 from skbiomark.qindex.solver._metrics import concordance
+from skbiomark.qindex.solver._term_test import term_test
 from skbiomark.qindex.solver._weighted import weighted_quantiles
 
 

@@ -127,11 +127,11 @@ def test_bad_data(small, model):
 def test_bad_new_data(paper):
     model, X = paper.model, paper.X
     for call, message in [
-        (lambda: model.predict(X.drop(columns="M2")), "lacks columns that were fitted: 'M2'"),
+        (lambda: model.predict(X.drop(columns="M2")), "Missing columns: .'M2'"),
         (lambda: model.predict(X.to_numpy()), "no column names"),
         (lambda: model.transform(X.assign(T1=np.nan)), "'T1' .* missing"),
-        (lambda: model.credible_band(X, level=95), "level must lie"),
-        (lambda: model.level2_table(fdr=20), "fdr must lie"),
+        (lambda: model.credible_band(X, level=95), "level must be"),
+        (lambda: model.level2_table(fdr=20), "fdr must be"),
         (lambda: model.coefficient_function("M1", "T1"), "level1 must be one of"),
         (lambda: model.coefficient_function("T1", "M1", values=[]), "values is empty"),
         (lambda: model.outliers(X, whisker=-1), "whisker must"),

@@ -91,7 +91,9 @@ def test_collinear_columns(study):
 
 @pytest.mark.parametrize("structure", [["copy"], {"copy": ["distance"]}, ["copy", "twin"]])
 def test_a_variance_at_zero(study, distribution, structure):
-    table = pd.concat([study[:60].assign(copy=k // 2, twin=k % 2) for k in range(8)])
+    table = pd.concat(
+        [study[:60].assign(copy=k // 2, twin=k % 2) for k in range(8)], ignore_index=True
+    )
     model = CensoredTiterRegressor(distribution=distribution, random_effects=structure)
     with pytest.warns(UserWarning, match="zero variance"):
         model.fit(table[["distance", *structure]], table["post"])

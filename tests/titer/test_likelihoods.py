@@ -88,7 +88,9 @@ def test_any_mix_of_censoring_with_weights(distribution):
     assert_allclose(model.score(X, y, weight), expected / weight.sum())
     assert_allclose(model.aic_, 6 - 2 * expected)
     repeats = np.repeat(np.arange(200), weight)
-    repeated = CensoredTiterRegressor(distribution=distribution).fit(X.iloc[repeats], y[repeats])
+    repeated = CensoredTiterRegressor(distribution=distribution).fit(
+        X.iloc[repeats].reset_index(drop=True), y[repeats]
+    )
     assert_allclose(repeated.summary().iloc[:, :4], model.summary().iloc[:, :4], rtol=1e-6)
 
 

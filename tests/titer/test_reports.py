@@ -107,7 +107,7 @@ def test_repeating_a_subject_s_rows_warns_and_adds_no_precision(trial):
     # Chances vary less than coin tosses, but a share never counts more trials than it has rows.
     assert_allclose(thrice[INTERVAL][-1:], once[INTERVAL][-1:], atol=0.01)
     assert thrice[["n_subjects", "n_titers"]].iloc[0].tolist() == [120, 360]
-    with pytest.warns(UserWarning, match="240 duplicate rows"):
+    with pytest.raises(ValueError, match=r"repeats 120 ids.*subject="):
         geometric_mean_titer(table["post"])
 
 
@@ -143,7 +143,7 @@ def test_bad_input_to_reports(study):
             lambda: vaccine_response(study["pre"].sort_index().reset_index(drop=True), post),
             "same index",
         ),
-        (lambda: geometric_mean_titer(post, by=arm[1:]), "439 rows"),
+        (lambda: geometric_mean_titer(post, by=arm[1:]), "by has 439"),
         (lambda: geometric_mean_titer(post, by="arm"), "column itself"),
         (lambda: geometric_mean_titer(post, by=arm.mask(arm == "test")), "missing"),
         (lambda: geometric_mean_titer(post, level=95), "level"),

@@ -8,10 +8,19 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .parameters import Floats, as_floats, refuse_subjects
+from ..arrays import Floats
+from ..messages import name_some, refuse_subjects
+from .tables import as_floats, decoded
 
 # Text with more distinct numbers than this is more likely a measurement than a category.
 _MAX_NUMERIC_LEVELS = 10
+# A category past MAX_LEVELS, or with many levels of few rows each, is taken for an id.
+MAX_LEVELS = 100
+_MANY_LEVELS, _FEW_ROWS_PER_LEVEL = 20, 4
+_ADVICE_ON_IDS = (
+    "If it identifies the subject, make it the index or, for repeated measures, name it in "
+    "random_effects (for titers) or in subject (for plates)."
+)
 
 
 @dataclass(frozen=True)
@@ -23,34 +32,10 @@ class Covariate:
 
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
-        name = column.name
-        _refuse_missing(column)
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            return cls(name, column.cat.remove_unused_categories().cat.categories)
-        if types.is_numeric_dtype(column.dtype):
-            return cls(name, None)
-        kind = types.infer_dtype(column)
-        if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
-            return cls(name, None)
-        if kind != "string":
-            raise ValueError(
-                f"Covariate {name!r} holds {kind} values, such as a "
-                f"{type(column.iloc[0]).__name__}. Give it as numbers, as text or as a category."
-            )
-        levels = pd.Index(column.unique()).sort_values()
-        is_number = pd.to_numeric(levels.str.replace(",", "."), errors="coerce").notna()
-        if is_number.sum() > _MAX_NUMERIC_LEVELS:
-            example = levels[np.argmin(is_number)]
-            raise ValueError(
-                f"Covariate {name!r} is text that mostly spells numbers (one value is {example!r})."
-                " Convert it with pd.to_numeric, or declare it with .astype('category')."
-            )
-        if len(levels) == len(column) > 2:
-            raise ValueError(
-                f"Covariate {name!r} has a different label in every row, such as {levels[0]!r}. "
-                "If it identifies the subject, make it the index."
-            )
-        return cls(name, levels)
+        levels = _find_levels(decoded(column))
+        if levels is not None:
+            refuse_ids(f"Covariate {column.name!r}", levels, len(column))
+        return cls(column.name, levels)
 
     @property
     def column_names(self) -> list[str]:
@@ -59,13 +44,18 @@ class Covariate:
         return [f"{self.name}[{level}]" for level in self.levels[1:]]
 
     def encode(self, column: pd.Series) -> Floats:
-        _refuse_missing(column)
+        column = decoded(column)
         if self.levels is None:
             values = as_floats(column, f"Covariate {self.name!r}")
-            refuse_subjects(np.isinf(values), column.index, f"Covariate {self.name!r} is infinite")
+            if not np.isfinite(values).all():
+                _refuse_missing(column)
+                refuse_subjects(
+                    ~np.isfinite(values), column.index, f"Covariate {self.name!r} is infinite"
+                )
             return values[:, None]
         codes = self.levels.get_indexer(column)
         if (codes < 0).any():
+            _refuse_missing(column)
             unseen = column.iloc[[np.argmin(codes)]].tolist()[0]
             refuse_subjects(
                 codes < 0,
@@ -74,6 +64,54 @@ class Covariate:
                 f"(merge rare ones), but has another, such as {unseen!r},",
             )
         return (codes[:, None] == np.arange(1, len(self.levels))).astype(float)
+
+
+def _find_levels(column: pd.Series) -> pd.Index | None:
+    """Return the levels of a category or of text, and None for numbers."""
+    if column.dtype.kind in "biuf":
+        return None
+    _refuse_missing(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories().cat.categories
+    kind = types.infer_dtype(column)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "complex"):
+        return None
+    if kind != "string":
+        raise ValueError(
+            f"Covariate {column.name!r} holds {kind} values, such as a "
+            f"{type(column.iloc[0]).__name__}. Give it as numbers, as text or as a category."
+        )
+    levels = pd.Index(column.unique()).sort_values()
+    if len(levels) > _MAX_NUMERIC_LEVELS:
+        _refuse_written_numbers(column.name, levels[: 10 * MAX_LEVELS])
+    return levels
+
+
+def _refuse_written_numbers(name: Hashable, levels: pd.Index) -> None:
+    is_number = pd.to_numeric(levels.astype(str).str.replace(",", "."), errors="coerce").notna()
+    if is_number.sum() > _MAX_NUMERIC_LEVELS:
+        raise ValueError(
+            f"Covariate {name!r} is text that mostly spells numbers (one value is "
+            f"{levels[np.argmin(is_number)]!r}). Convert it with pd.to_numeric, or declare it with "
+            f".astype('category'). {_ADVICE_ON_IDS}"
+        )
+
+
+def refuse_ids(name: str, levels: pd.Index, n_rows: int) -> None:
+    """Refuse a category that would get a coefficient for nearly every subject."""
+    count = len(levels)
+    if count == n_rows > 2:
+        problem = "a different label in every row"
+    elif count > MAX_LEVELS:
+        problem = f"{count:,} levels, over the limit of {MAX_LEVELS}"
+    elif count > _MANY_LEVELS and n_rows < _FEW_ROWS_PER_LEVEL * count:
+        problem = f"{count} levels in only {n_rows} rows"
+    else:
+        return
+    raise ValueError(
+        f"{name} has {problem}, such as {name_some(levels[:1])}. {_ADVICE_ON_IDS} If it is a real "
+        "category, merge its rare levels, or code it with pd.get_dummies."
+    )
 
 
 def _refuse_missing(column: pd.Series) -> None:

@@ -1,23 +1,52 @@
 """Read `y` as a survival, binary, continuous or count outcome."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import column_or_1d
 
-from .parameters import (
-    Floats,
-    as_floats,
-    check_choice,
-    check_same_subjects,
-    read_sample_weight,
-    refuse_subjects,
-)
+from ..arrays import Floats, Positions
+from ..messages import refuse_subjects
+from .parameters import check_choice
+from .subjects import read_sample_weight
+from .survival import NamedColumn, read_survival
+from .tables import as_floats, as_pandas, decoded
 
-FAMILIES = ("cox", "binomial", "gaussian", "poisson")
+OutcomeLike: TypeAlias = pd.Series | pd.DataFrame | ArrayLike
+
+MEASURES = {
+    "cox": "hazard ratio",
+    "binomial": "odds ratio",
+    "gaussian": "difference in means",
+    "poisson": "rate ratio",
+}
+
+
+class UnstatedEventError(ValueError, AttributeError):
+    """A direction was asked for, but nothing says which label is the event."""
+
+
+@dataclass(frozen=True)
+class BinaryLabels:
+    """`classes` ends with the event. Unless `is_stated`, that is only the later when sorted."""
+
+    classes: NDArray[Any]
+    is_stated: bool
+
+    @property
+    def event(self) -> Hashable:
+        """The event's label, for a result that has a direction."""
+        labels = self.classes.tolist()
+        if not self.is_stated:
+            raise UnstatedEventError(
+                f"y has the labels {labels}, and the direction of an effect depends on which is "
+                f"the event. Name it, as in pos_label={labels[0]!r}, or give y as True and False."
+            )
+        return labels[-1]
 
 
 @dataclass(frozen=True)
@@ -28,7 +57,7 @@ class Outcome:
     response: Floats
     weight: Floats
     time: Floats | None = None
-    classes: NDArray[Any] | None = None
+    labels: BinaryLabels | None = None
 
     @property
     def is_discrete(self) -> bool:
@@ -38,10 +67,16 @@ class Outcome:
         time = None if self.time is None else self.time[rows]
         return replace(self, response=self.response[rows], weight=self.weight[rows], time=time)
 
-    def by_falling_time(self) -> NDArray[np.intp]:
-        """The order that risk-set kernels take: censored rows come first within a time."""
-        assert self.time is not None
-        return np.lexsort((self.response, -self.time))
+    def event_column(self) -> dict[str, Hashable]:
+        """Name a binary outcome's event, for a table of directed effects."""
+        return {} if self.labels is None else {"event": self.labels.event}
+
+    def is_shared_within(self, units: Positions) -> bool:
+        """Tell whether all the rows of each unit have one outcome."""
+        example = np.zeros(units.max() + 1, np.intp)
+        example[units] = np.arange(len(units))
+        parts = [self.response] if self.time is None else [self.response, self.time]
+        return all(np.array_equal(part, part[example[units]]) for part in parts)
 
     def check_informative(self) -> None:
         """Refuse an outcome from which nothing can be learned."""
@@ -50,8 +85,8 @@ class Outcome:
             if not response.any():
                 raise ValueError("The event column of y has no events: every subject is censored.")
         elif response.min() == response.max():
-            if self.classes is not None:
-                only = self.classes.tolist()[int(response[0])]
+            if self.labels is not None:
+                only = self.labels.classes.tolist()[int(response[0])]
                 raise ValueError(f"y has only one class, {only!r}; two are needed.")
             raise ValueError(f"y is {response[0]:g} for every subject, so there is nothing to fit.")
 
@@ -61,102 +96,125 @@ def read_outcome(
     subjects: pd.Index,
     family: str = "auto",
     sample_weight: Any = None,
-    classes: NDArray[Any] | None = None,
+    *,
+    pos_label: Hashable | None = None,
+    labels: BinaryLabels | None = None,
 ) -> Outcome:
-    """Validate `y` against the subjects of X. `classes` are those of an earlier fit."""
-    check_choice("family", family, ("auto", *FAMILIES))
+    """Read a `y` whose rows have been matched to the subjects. `labels` are an earlier fit's."""
+    check_choice("family", family, ("auto", *MEASURES))
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        y = np.atleast_1d(np.asarray(y))
-    check_same_subjects(subjects, y, "y")
     weight = read_sample_weight(sample_weight, subjects)
-
-    columns = _survival_columns(y)
-    if columns is not None:
+    if (columns := _survival_columns(y)) is not None:
         if family not in ("auto", "cox"):
             raise ValueError(f"y is a survival outcome, which family={family!r} cannot fit.")
-        event, time = _read_survival(columns, subjects)
-        return Outcome("cox", event, weight, time=time)
-    if family == "cox":
+        event, time = read_survival(*columns, subjects)
+        outcome = Outcome("cox", event, weight, time=time)
+    elif family == "cox":
         raise ValueError(
             "family='cox' needs y as a structured array or a DataFrame of (event, time)."
         )
-
-    name = f"y ({y.name!r})" if isinstance(y, pd.Series) and y.name is not None else "y"
-    if isinstance(y, pd.DataFrame):
-        name, y = f"y ({y.columns[0]!r})", y.iloc[:, 0]
-    values = np.asarray(y)
-    if values.ndim != 1 or values.dtype.kind == "c":
-        values = column_or_1d(values, warn=True)
-    refuse_subjects(pd.isna(values), subjects, f"{name} is missing (NaN)")
-    if values.dtype == object:
-        values = pd.Series(values).infer_objects().to_numpy()
-    if values.dtype.kind == "f":
-        refuse_subjects(np.isinf(values), subjects, f"{name} is infinite")
-
-    if family == "auto":
-        is_labelled = values.dtype.kind not in "iuf" or isinstance(y.dtype, pd.CategoricalDtype)
-        family = "binomial" if is_labelled or _has_two_values(values) else "gaussian"
-    if family == "binomial":
-        response, classes = _read_classes(values, subjects, name, classes)
-        return Outcome(family, response, weight, classes=classes)
-    response = as_floats(values, name)
-    if family == "poisson":
-        refuse_subjects(
-            response < 0, subjects, f"family='poisson' needs counts; {name} is negative"
-        )
-    return Outcome(family, response, weight)
-
-
-def _has_two_values(values: NDArray[Any]) -> bool:
-    return bool(np.all((values == values.min()) | (values == values.max())))
-
-
-def _survival_columns(y: Any) -> list[tuple[object, Any]] | None:
-    if isinstance(y, pd.DataFrame):
-        columns = list(y.items()) if y.shape[1] != 1 else None
     else:
-        columns = [(name, y[name]) for name in y.dtype.names] if _is_structured(y) else None
-    if columns is not None and len(columns) != 2:
+        outcome = _SingleColumn.read(y, subjects).outcome(family, weight, pos_label, labels)
+    if pos_label is not None and outcome.labels is None:
+        raise ValueError(f"pos_label is for a binary y, but this one is {outcome.family}.")
+    return outcome
+
+
+def _survival_columns(y: Any) -> tuple[NamedColumn, NamedColumn] | None:
+    if isinstance(y, np.ndarray):
+        columns = [(name, y[name]) for name in y.dtype.names or ()]
+    elif isinstance(y, pd.DataFrame) or hasattr(y, "schema"):
+        columns = list(as_pandas(y).items())
+    else:
+        return None
+    if len(columns) > 2:
         raise ValueError(
             f"A survival outcome has two columns, event and time; y has {len(columns)}."
         )
-    return columns
+    return (columns[0], columns[1]) if len(columns) == 2 else None
 
 
-def _is_structured(y: Any) -> bool:
-    return isinstance(y, np.ndarray) and y.dtype.names is not None
+@dataclass(frozen=True)
+class _SingleColumn:
+    """`order` lists the levels of a categorical, if the user gave them that order."""
 
+    name: str
+    values: NDArray[Any]
+    subjects: pd.Index
+    is_categorical: bool
+    order: list[Any] | None
 
-def _read_survival(columns: list[tuple[object, Any]], subjects: pd.Index) -> tuple[Floats, Floats]:
-    event_name, time_name = f"The event {columns[0][0]!r}", f"The time {columns[1][0]!r}"
-    event, time = as_floats(columns[0][1], event_name), as_floats(columns[1][1], time_name)
-    refuse_subjects(np.isnan(event), subjects, f"{event_name} is missing")
-    refuse_subjects(
-        (event != 0) & (event != 1),
-        subjects,
-        f"y is read as (event, time) in that order, but {columns[0][0]!r} is not True/False or 1/0",
-    )
-    refuse_subjects(~np.isfinite(time), subjects, f"{time_name} is missing or infinite")
-    refuse_subjects(time < 0, subjects, f"{time_name} is negative")
-    return event, time
+    @classmethod
+    def read(cls, y: Any, subjects: pd.Index) -> Self:
+        column = as_pandas(y)
+        is_from_pandas = isinstance(y, pd.Series | pd.DataFrame | pd.Index | pd.Categorical)
+        if isinstance(column, pd.DataFrame):
+            if not is_from_pandas:
+                column_or_1d(np.empty(column.shape), warn=True)
+            column = column.iloc[:, 0]
+        is_declared = is_from_pandas and isinstance(column.dtype, pd.CategoricalDtype)
+        column = decoded(column.infer_objects() if column.dtype == object else column)
+        name = f"y ({column.name!r})" if isinstance(column.name, str) else "y"
+        values = np.asarray(column.array)
+        if values.dtype.kind == "c":
+            column_or_1d(values)
+        refuse_subjects(pd.isna(values), subjects, f"{name} is missing (NaN)")
+        if values.dtype.kind == "f":
+            refuse_subjects(np.isinf(values), subjects, f"{name} is infinite")
+        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        has_order = is_declared or (is_categorical and column.dtype.ordered)
+        order = column.dtype.categories.tolist() if has_order else None
+        return cls(name, values, subjects, is_categorical, order)
 
+    def outcome(
+        self, family: str, weight: Floats, pos_label: Hashable | None, labels: BinaryLabels | None
+    ) -> Outcome:
+        if family == "auto":
+            family = "binomial" if self._holds_classes() else "gaussian"
+        if family == "binomial":
+            labels = labels or self._labels(pos_label)
+            is_known = np.isin(self.values, labels.classes)
+            problem = f"{self.name} is not one of {labels.classes.tolist()}"
+            refuse_subjects(~is_known, self.subjects, problem)
+            return Outcome(family, (self.values != labels.classes[0]) * 1.0, weight, labels=labels)
+        response = as_floats(self.values, self.name)
+        if family == "poisson":
+            problem = f"family='poisson' needs counts; {self.name} is negative"
+            refuse_subjects(response < 0, self.subjects, problem)
+        return Outcome(family, response, weight)
 
-def _read_classes(
-    values: NDArray[Any], subjects: pd.Index, name: str, classes: NDArray[Any] | None
-) -> tuple[Floats, NDArray[Any]]:
-    if classes is None:
+    def _holds_classes(self) -> bool:
+        values = self.values
+        if self.is_categorical or values.dtype.kind not in "iufmM":
+            return True
+        return bool(np.all((values == values.min()) | (values == values.max())))
+
+    def _labels(self, pos_label: Hashable | None) -> BinaryLabels:
+        classes = self._sorted_classes()
+        found = classes.tolist()
+        if pos_label is not None:
+            check_choice("pos_label", pos_label, found)
+            event = pos_label
+        elif self.order is not None:
+            event = max(found, key=self.order.index)
+        else:
+            # Of two numbers the larger is the event, but 1 and 2 are used both ways round.
+            is_plain = len(found) == 1 or (classes.dtype.kind in "biuf" and found[0] != 1)
+            return BinaryLabels(classes, is_plain)
+        return BinaryLabels(classes if event == found[-1] else classes[::-1], True)
+
+    def _sorted_classes(self) -> NDArray[Any]:
         try:
-            classes = np.unique(values)
+            classes = np.unique(self.values)
         except TypeError:
-            raise ValueError(f"{name} mixes text and numbers; give its labels one type.") from None
+            message = f"{self.name} mixes text and numbers; give its labels one type."
+            raise ValueError(message) from None
         if len(classes) > 2:
             is_continuous = classes.dtype.kind == "f" and np.any(classes % 1 != 0)
             raise ValueError(
-                f"Only binary classification is supported, but {name} "
+                f"Only binary classification is supported, but {self.name} "
                 f"{'is continuous, with' if is_continuous else 'has'} {len(classes)} values, "
                 f"such as {classes[:3].tolist()}."
             )
-    refuse_subjects(~np.isin(values, classes), subjects, f"{name} is not one of {classes.tolist()}")
-    return (values != classes[0]).astype(float), classes
+        return classes

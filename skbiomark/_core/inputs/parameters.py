@@ -1,93 +1,89 @@
-"""Checks of parameters and of per-subject arrays, with messages that name the subject."""
+"""Check the parameters of estimators and functions, and turn `random_state` into seeds."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from math import inf, isnan
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_random_state, check_scalar
 
-Floats = NDArray[np.float64]
+from ..messages import name_some
+
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+Closed: TypeAlias = Literal["neither", "left", "right", "both"]
+
+_LARGEST_SEED = 2**31 - 1
 
 
 def check_choice(parameter: str, value: object, choices: Collection[object]) -> None:
-    if value not in list(choices):
-        raise ValueError(f"{parameter} must be one of {list(choices)}, got {value!r}.")
+    if isinstance(value, np.ndarray) or value not in list(choices):
+        raise ValueError(
+            f"{parameter} must be one of [{name_some(choices, most=20)}], got {value!r}."
+        )
 
 
-def check_count(parameter: str, value: Any, minimum: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{parameter} must be an integer of at least {minimum}, got {value!r}.")
+def check_flag(parameter: str, value: object) -> None:
+    check_choice(parameter, value, (True, False))
+
+
+def check_count(parameter: str, value: Any, minimum: int = 1, maximum: float = inf) -> int:
+    if not _is_within(value, Integral, minimum, maximum, "both"):
+        limit = "" if maximum == inf else f" and at most {maximum:,}"
+        raise ValueError(
+            f"{parameter} must be an integer of at least {minimum}{limit}, got {value!r}."
+        )
     return int(value)
 
 
-def check_fraction(parameter: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ValueError(f"{parameter} must lie strictly between 0 and 1, got {value!r}.")
+def check_number(
+    parameter: str, value: Any, low: float = 0, high: float = inf, closed: Closed = "neither"
+) -> float:
+    """Return a number between `low` and `high`: by default, a positive and finite one."""
+    if not _is_within(value, Real, low, high, closed):
+        raise ValueError(f"{parameter} must be {_describe(low, high, closed)}, got {value!r}.")
     return float(value)
 
 
-def refuse_subjects(faulty: NDArray[np.bool_], subjects: pd.Index, problem: str) -> None:
-    """Raise "<problem> for 2 subjects: 'a', 'b'." if any subject is at fault."""
-    if faulty.any():
-        labels = subjects[faulty].tolist()
-        shown = ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")
-        raise ValueError(f"{problem} for {len(labels)} subject{'s' * (len(labels) > 1)}: {shown}.")
+def check_fraction(parameter: str, value: Any) -> float:
+    return check_number(parameter, value, 0, 1)
 
 
-def check_same_subjects(subjects: pd.Index, values: Any, name: str) -> None:
-    """Refuse `values` unless they have one row per subject, under the same labels if any."""
-    if len(values) != len(subjects):
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {len(subjects)} rows and {name} "
-            f"has {len(values)}."
-        )
-    if not isinstance(values, pd.Series | pd.DataFrame) or _is_default(subjects):
-        return
-    if not subjects.equals(values.index):
-        for row, (ours, theirs) in enumerate(zip(subjects, values.index, strict=True)):
-            if ours != theirs:
-                raise ValueError(
-                    f"X and {name} are labelled differently: row {row} is {ours!r} in X and "
-                    f"{theirs!r} in {name}. Build X with order={name}.index, or pass "
-                    f"{name}.loc[X.index]."
-                )
+def _is_within(value: Any, kind: type, low: float, high: float, closed: Closed) -> bool:
+    with suppress(TypeError, ValueError, OverflowError):
+        check_scalar(value, "value", kind, min_val=low, max_val=high, include_boundaries=closed)
+        return not isinstance(value, bool) and not isnan(value)
+    return False
 
 
-def _is_default(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (
-        0,
-        1,
-        None,
-    )
+def _describe(low: float, high: float, closed: Closed) -> str:
+    has_low, has_high = closed in ("left", "both"), closed in ("right", "both")
+    if (low, high, closed) == (0, inf, "neither"):
+        return "a positive number"
+    if high < inf and closed == "neither":
+        return f"a number strictly between {low:g} and {high:g}"
+    start = f"of at least {low:g}" if has_low else f"above {low:g}"
+    if high == inf:
+        return f"a number {start}, or np.inf" if has_high else f"a finite number {start}"
+    return f"a number {start} and {'at most' if has_high else 'below'} {high:g}"
 
 
-def as_floats(values: ArrayLike, name: str) -> Floats:
-    """Convert one column to floats, with NaN for what is missing."""
-    array = np.asarray(values)
-    if array.dtype.kind in "cmM":
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
-    try:
-        if array.dtype == object:
-            array = np.where(pd.isna(array), np.nan, array)
-        return np.ascontiguousarray(array, dtype=float)
-    except (ArithmeticError, TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}") from None
+def draw_seed(random_state: Seed) -> int:
+    """Turn `random_state` into one number, from which all of a fit's streams spawn."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(_LARGEST_SEED))
+    return int(check_random_state(random_state).randint(_LARGEST_SEED))
 
 
-def read_sample_weight(sample_weight: Any, subjects: pd.Index) -> Floats:
-    if sample_weight is None:
-        return np.ones(len(subjects))
-    if np.ndim(np.asarray(sample_weight)) != 1:
-        raise ValueError("sample_weight must be one-dimensional, with a weight per subject.")
-    weight = as_floats(sample_weight, "sample_weight")
-    check_same_subjects(
-        subjects, sample_weight if isinstance(sample_weight, pd.Series) else weight, "sample_weight"
-    )
-    refuse_subjects(
-        ~np.isfinite(weight) | (weight < 0), subjects, "sample_weight is negative or not finite"
-    )
-    if not weight.any():
-        raise ValueError("Every sample weight is zero.")
-    return weight
+def as_splitter_seed(random_state: Seed) -> int | np.random.RandomState | None:
+    """scikit-learn's splitters take any seed but a Generator."""
+    if isinstance(random_state, np.random.Generator):
+        return draw_seed(random_state)
+    return random_state
+
+
+def make_generator(random_state: Seed) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(draw_seed(random_state))
+    return np.random.default_rng(random_state)

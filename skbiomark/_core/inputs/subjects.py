@@ -1,118 +1,136 @@
-"""Match the subjects found in raw data to the rows that the caller asked for."""
+"""Check that arguments describe the same subjects in the same order, and notice repeated ones."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from pandas.api.types import infer_dtype, is_list_like
 
-Order: TypeAlias = pd.Index | pd.Series | Sequence[object] | NDArray[np.generic]
+from ..arrays import Floats
+from ..messages import count_of, name_some, refuse_subjects
+from .tables import as_column, as_floats, as_pandas, as_table
 
-_KINDS = {
-    "string": "text",
-    "integer": "integers",
-    "floating": "floats",
-    "mixed-integer-float": "floats",
-    "boolean": "booleans",
-}
+_NAMES_A_SUBJECT = re.compile(r"(subject|patient|participant|donor|usubj)[ _.]?(id)?", re.I)
 
 
-def subject_positions(
-    found: pd.Index, order: Order | None, *, noun: str = "subject", content: str = "cells"
-) -> tuple[pd.Index, NDArray[np.intp]]:
-    """Return the index of a result table, and where each of its labels stands in `found`.
+def read_table(X: Any, **others: Any) -> tuple[pd.DataFrame, pd.Index]:
+    """Return X as a table, and the labels of the subjects that it shares with the `others`."""
+    table = as_table(X)
+    # Conversion numbers the rows of an array, but only a DataFrame's numbers can be labels.
+    has_labels = isinstance(X, pd.DataFrame) or not counts_rows(table.index)
+    return table, match_subjects({"X": table if has_labels else range(len(table)), **others})
 
-    `found` holds each id in the data once. The index is `order`, or the sorted ids without one.
-    `noun` and `content` word the errors: "1 subject with no cells".
+
+def match_subjects(arguments: Mapping[str, Any], *, strict: bool = False) -> pd.Index:
+    """Return the labels of the rows, after checking that all the arguments agree on them.
+
+    None is passed over, and what has no index is paired by position. So is an index that merely
+    counts the rows, as a pipeline leaves it, unless `strict` or a labelled argument precedes it.
     """
-    if found.hasnans:
-        raise ValueError(f"Some {content} have no {noun} id. Fill it in or remove those rows.")
-    kind = _kind_of(found, f"The {noun} ids in the data")
-    if order is None:
-        positions = found.argsort()
-        return _plain(found)[positions], positions
-
-    wanted = order_index(order, noun)
-    if (wanted_kind := _kind_of(wanted, "The ids in `order`")) != kind:
-        raise ValueError(
-            f"The {noun} ids are {kind} in the data ({name_some(found, most=2)}) but "
-            f"{wanted_kind} in `order` ({name_some(wanted, most=2)}). Index the table by {noun} "
-            "with set_index, or convert one side with astype."
-        )
-    positions = _plain(found).get_indexer(_plain(wanted))
-    absent = wanted[positions < 0]
-    if _is_default_index(order) and (len(absent) or len(wanted) != len(found)):
-        raise ValueError(
-            f"`order` holds the row numbers 0 to {len(wanted) - 1}, which are not the {noun} ids "
-            f"in the data. Index the table by {noun} with set_index. If the numbers are ids, give "
-            "the index a name."
-        )
-    if len(absent):
-        raise ValueError(
-            f"`order` has {count_of(len(absent), noun)} with no {content}: {name_some(absent)}. "
-            "Correct the ids or remove them from `order` and from the outcome."
-        )
-    return (wanted.rename(found.name) if wanted.name is None else wanted), positions
+    given = [(name, values) for name, values in arguments.items() if values is not None]
+    first, n_rows = given[0][0], _count_rows(given[0][1])
+    owner, labels = first, None
+    for name, values in given:
+        if (count := _count_rows(values)) != n_rows:
+            raise ValueError(
+                f"Found inconsistent numbers of samples: {first} has {n_rows} rows and {name} "
+                f"has {count}."
+            )
+        if not isinstance(values, pd.Series | pd.DataFrame):
+            continue
+        if labels is None or (not strict and _gives_way(labels, values.index)):
+            owner, labels = name, values.index
+        elif not labels.equals(values.index):
+            _refuse_mismatch(owner, labels, name, values.index)
+    return pd.RangeIndex(n_rows) if labels is None else labels
 
 
-def name_some(labels: Iterable[object], *, most: int = 5, quote: bool = True) -> str:
-    """List the first few labels for a message."""
-    items = [label.item() if isinstance(label, np.generic) else label for label in labels]
-    listed = ", ".join(map(repr if quote else str, items[:most]))
-    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
-
-
-def count_of(count: int, noun: str) -> str:
-    """Spell "1 subject" or "2 subjects"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def order_index(order: Order, noun: str) -> pd.Index:
-    """Return `order` as an index of distinct ids."""
-    if not is_list_like(order, allow_sets=False) or getattr(order, "ndim", 1) != 1:
-        raise TypeError(
-            f"`order` must be a sequence of {noun} ids, such as clinical.index, "
-            f"not a {type(order).__name__}."
-        )
-    wanted = order if isinstance(order, pd.Index) else pd.Index(order)
-    if isinstance(wanted, pd.MultiIndex):
-        raise TypeError(f"`order` has several levels. Pass the one that holds the {noun} ids.")
-    if wanted.empty:
-        raise ValueError("`order` is empty.")
-    if wanted.hasnans:
-        raise ValueError(f"`order` has {count_of(wanted.isna().sum(), 'missing id')}.")
-    if wanted.has_duplicates:
-        repeated = wanted[wanted.duplicated()].unique()
-        raise ValueError(
-            f"`order` repeats {count_of(len(repeated), noun)}: {name_some(repeated)}. "
-            f"The table needs one row per {noun}."
-        )
-    return wanted
-
-
-def _is_default_index(order: Order) -> bool:
+def counts_rows(index: object) -> bool:
+    """Tell whether this is the index that pandas gives a table which has none."""
     return (
-        isinstance(order, pd.RangeIndex)
-        and order.name is None
-        and (order.start, order.step) == (0, 1)
+        isinstance(index, pd.RangeIndex)
+        and index.name is None
+        and (index.start, index.step) == (0, 1)
     )
 
 
-def _plain(labels: pd.Index) -> pd.Index:
-    if isinstance(labels, pd.CategoricalIndex):
-        return labels.astype(labels.categories.dtype)
+def _count_rows(values: Any) -> int:
+    if shape := getattr(values, "shape", ()):
+        return shape[0]
+    return len(values) if isinstance(values, range | list | tuple) else len(as_pandas(values))
+
+
+def _gives_way(labels: pd.Index, other: pd.Index) -> bool:
+    """Row numbers give way to labels, unless those are the same numbers in another order."""
+    if not counts_rows(labels) or counts_rows(other):
+        return False
+    is_numeric = other.dtype.kind in "iuf" and not other.hasnans
+    return not (is_numeric and np.array_equal(np.sort(other.to_numpy()), labels))
+
+
+def _refuse_mismatch(owner: str, labels: pd.Index, name: str, other: pd.Index) -> None:
+    for row, (ours, theirs) in enumerate(zip(labels.tolist(), other.tolist(), strict=True)):
+        if ours is pd.NA or theirs is pd.NA or ours != theirs:
+            raise ValueError(
+                f"{owner} and {name} are labelled differently: row {row} is {ours!r} in {owner} "
+                f"and {theirs!r} in {name}. To pair them by label, give both the same index, as "
+                f"with {name}.loc[{owner}.index]. To pair them by position, as "
+                f"permutation_test_score needs, pass {name} as an array: {name}.to_numpy(), or "
+                "Surv.from_dataframe for a survival outcome."
+            )
+
+
+def subject_ids(labels: pd.Index) -> pd.Index:
+    """Return the labels or, if they have a level such as "subject" beside "core", that level."""
+    if isinstance(labels, pd.MultiIndex):
+        for level, name in enumerate(labels.names):
+            if _NAMES_A_SUBJECT.fullmatch(str(name)):
+                return labels.get_level_values(level)
     return labels
 
 
-def _kind_of(labels: pd.Index, description: str) -> str:
-    kind = infer_dtype(_plain(labels))
-    if kind in ("mixed", "mixed-integer"):
-        examples = {type(label): label for label in labels}
-        if len(examples) > 1:
+@dataclass(frozen=True)
+class RepeatedIds:
+    """The ids that label several rows. A fit may go ahead with them, as a bootstrap needs."""
+
+    count: int = 0
+    examples: str = ""
+
+    @classmethod
+    def among(cls, labels: pd.Index) -> Self:
+        ids = subject_ids(labels)
+        return cls() if ids.is_unique else cls.of(ids[ids.duplicated()])
+
+    @classmethod
+    def of(cls, repeated: pd.Index) -> Self:
+        return cls(len(repeated.unique()), name_some(repeated.unique()))
+
+    def refuse(self, remedy: str) -> None:
+        """Call this before any test or interval that takes each row for a subject."""
+        if self.count:
             raise ValueError(
-                f"{description} mix types ({name_some(examples.values())}). "
-                "Convert them with astype(str)."
+                f"The index repeats {count_of(self.count, 'id')} ({self.examples}), and a test or "
+                f"interval would count each row as a subject of its own. {remedy} If the rows are "
+                "different subjects after all, use reset_index(drop=True)."
             )
-    return _KINDS.get(kind, kind)
+
+
+def read_groups(groups: Any, subjects: pd.Index) -> pd.Series | None:
+    """Return the labels of dependent rows, under the subjects' index."""
+    return None if groups is None else as_column(groups, "groups").set_axis(subjects)
+
+
+def read_sample_weight(sample_weight: Any, subjects: pd.Index) -> Floats:
+    if sample_weight is None:
+        return np.ones(len(subjects))
+    weight = as_floats(sample_weight, "sample_weight")
+    if weight.shape != (len(subjects),):
+        raise ValueError("sample_weight must be one-dimensional, with a weight per subject.")
+    refuse_subjects(
+        ~np.isfinite(weight) | (weight < 0), subjects, "sample_weight is negative or not finite"
+    )
+    if not weight.any():
+        raise ValueError("Every sample weight is zero.")
+    return weight

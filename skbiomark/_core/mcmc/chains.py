@@ -1,20 +1,17 @@
-"""Run any sampler's chains until they converge, and report how well they did."""
+"""Run any sampler's chains until they converge."""
 
 import time
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.exceptions import ConvergenceWarning
 
-from ..extras import import_extra
-from ..inputs.parameters import Floats
-from ..inputs.subjects import name_some
+from ..arrays import Floats
 from ..jobs import Monitor
+from .draws import Draws
 
 N_CHAINS = 4
 DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -24,6 +21,9 @@ _CALL_SECONDS = 0.1
 
 class Chain(Protocol):
     """Its draws must not depend on how the iterations are split among calls."""
+
+    # The names of the sampler's own statistics, which end each row of outputs.
+    statistics: Sequence[str]
 
     def warm_up(self, count: int) -> None: ...
 
@@ -56,15 +56,6 @@ class Targets:
         )
 
 
-@dataclass(frozen=True)
-class Draws:
-    """`values[chain, draw, output]`, and a row of DIAGNOSTICS per monitored output."""
-
-    values: Floats
-    diagnostics: pd.DataFrame
-    converged: bool
-
-
 def sample_until_converged(
     chains: Sequence[Chain], monitored: Sequence[Any], targets: Targets, monitor: Monitor
 ) -> Draws:
@@ -86,12 +77,19 @@ def sample_until_converged(
         shortfall = np.nan_to_num(targets.shortfall(diagnostics))
         if shortfall.max(initial=0) <= 1 or n_draws >= targets.max_draws:
             table = pd.DataFrame(diagnostics, pd.Index(monitored), DIAGNOSTICS)
-            return Draws(values, table, bool(shortfall.max(initial=0) <= 1))
+            return _labelled(values, table, bool(shortfall.max(initial=0) <= 1), chains[0])
         order = order[np.argsort(-shortfall[order], kind="stable")]
         growth = min(max(1.2 * shortfall.max(), 1.4), 2)
         more = min(int(n_draws * growth), targets.max_draws) - n_draws
         monitor.expect(len(chains) * more)
         values = np.concatenate([values, advance_all(0, more)], axis=1)
+
+
+def _labelled(outputs: Floats, diagnostics: pd.DataFrame, converged: bool, chain: Chain) -> Draws:
+    ends = [len(diagnostics), outputs.shape[2] - len(chain.statistics)]
+    values, extras, statistics = np.split(outputs, ends, axis=2)
+    by_name = {name: statistics[:, :, k].copy() for k, name in enumerate(chain.statistics)}
+    return Draws(values.copy(), diagnostics, converged, extras, by_name)
 
 
 def _in_short_calls(method: Callable[[int], Any], count: int, monitor: Monitor) -> list[Any]:
@@ -131,40 +129,3 @@ def _diagnose(
         if not is_last and targets.shortfall(diagnostics[output]) > 1:
             break
     return diagnostics
-
-
-def warn_if_unconverged(runs: Mapping[Any, Draws], targets: Targets) -> None:
-    """Raise one `ConvergenceWarning` that names the runs stopped by the cap."""
-    failed = {name: run.diagnostics for name, run in runs.items() if not run.converged}
-    if failed:
-        table = pd.concat(failed.values())
-        warnings.warn(
-            f"Sampling stopped at the cap of {targets.max_draws:,} draws a chain for "
-            f"{name_some(failed)}, with R-hat up to {table['r_hat'].max():.3f} and effective "
-            f"sample sizes down to {table[DIAGNOSTICS[1:]].min(axis=None):.0f}. See diagnostics_, "
-            "and raise max_draws.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-
-
-def to_datatree(
-    groups: Mapping[str, Mapping[str, Any]], coords: Mapping[str, Any] | None = None
-) -> Any:
-    """Build the `xarray.DataTree` that ArviZ takes.
-
-    `groups` maps a path such as "posterior" to its variables. Each is an array over chains and
-    draws, or a pair of the names of its further dimensions and such an array.
-    """
-    xarray = import_extra("xarray", extra="arviz")
-    datasets = {}
-    for path, variables in groups.items():
-        pairs = {name: v if isinstance(v, tuple) else ((), v) for name, v in variables.items()}
-        dataset = xarray.Dataset(
-            {name: (("chain", "draw", *dims), v) for name, (dims, v) in pairs.items()}
-        )
-        labels = {
-            dim: (coords or {}).get(str(dim), np.arange(n)) for dim, n in dataset.sizes.items()
-        }
-        datasets[path] = dataset.assign_coords(labels)
-    return xarray.DataTree.from_dict(datasets)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..._ext.common.nuts import STATISTICS, LogDensity, Nuts
-from ..inputs.parameters import Floats
+from ..arrays import Floats
 
 # The shares of warm-up after which the metric is estimated from the window just ended.
 _WINDOW_ENDS = (0.06, 0.15, 0.35, 0.8)
@@ -23,7 +23,7 @@ class NutsChain:
     `sample` returns `report(positions)`, followed by the sampler's `statistics`.
     """
 
-    statistics = STATISTICS
+    statistics: Sequence[str] = STATISTICS
 
     def __init__(
         self,
@@ -70,30 +70,34 @@ class NutsChain:
 
         For a normal target this is exact from very few draws (Seyboldt et al., nutpie).
         """
-        moves, forces = positions - positions.mean(axis=0), gradients - gradients.mean(axis=0)
-        spread, pull = (moves**2).mean(axis=0), (forces**2).mean(axis=0)
-        is_known = (np.ptp(positions, axis=0) > 0) & (pull > 0)
-        ratio = np.divide(spread, pull, out=self._scales**4, where=is_known)
+        moves, slopes = positions - positions.mean(axis=0), gradients - gradients.mean(axis=0)
+        spread, steepness = (moves**2).mean(axis=0), (slopes**2).mean(axis=0)
+        is_known = (np.ptp(positions, axis=0) > 0) & (steepness > 0)
+        ratio = np.divide(spread, steepness, out=self._scales**4, where=is_known)
         self._scales = scales = ratio**0.25
         roots, start = [], 0
         for number, size in enumerate(self._block_sizes):
             block = slice(start, start + size)
             base = np.diag(scales[block]) if self._bases is None else self._bases[number]
             whitened = np.linalg.solve(base, moves[:, block].T).T
-            pulled = forces[:, block] @ base
+            whitened_slopes = slopes[:, block] @ base
             if self._bases is not None and size > _LARGE_BLOCK and is_known[block].all():
                 # Few draws suffice for each axis's scale, even if not for a large block's shape.
-                stretch = ((whitened**2).sum(axis=0) / (pulled**2).sum(axis=0)) ** 0.25
-                base, whitened, pulled = base * stretch, whitened / stretch, pulled * stretch
-            roots.append(base @ _matched_root(whitened, pulled))
+                stretch = ((whitened**2).sum(axis=0) / (whitened_slopes**2).sum(axis=0)) ** 0.25
+                base, whitened, whitened_slopes = (
+                    base * stretch,
+                    whitened / stretch,
+                    whitened_slopes * stretch,
+                )
+            roots.append(base @ _matched_root(whitened, whitened_slopes))
             start += size
         self._sampler.set_metric(roots, scales[start:])
 
 
-def _matched_root(moves: Floats, forces: Floats) -> Floats:
-    """A root of the covariance C with C cov(forces) C = cov(moves), shrunk to the identity."""
+def _matched_root(moves: Floats, slopes: Floats) -> Floats:
+    """A root of the covariance C with C cov(slopes) C = cov(moves), shrunk to the identity."""
     count, size = moves.shape
     ridge = np.eye(size) * (size / count) ** 2 / 4
     lower = np.linalg.cholesky(moves.T @ moves / count + ridge)
-    values, vectors = np.linalg.eigh(lower.T @ (forces.T @ forces / count + ridge) @ lower)
+    values, vectors = np.linalg.eigh(lower.T @ (slopes.T @ slopes / count + ridge) @ lower)
     return lower @ vectors * np.maximum(values, 1e-12 * values[-1]) ** -0.25

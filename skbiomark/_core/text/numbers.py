@@ -1,18 +1,16 @@
-"""How people and instruments write headings and numbers in delimited text."""
+"""Numbers as people and instruments write them, with either decimal mark."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .missing import NO_NUMBER
+
 Name = TypeVar("Name")
 
-DELIMITERS = ",;\t"
-MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "***", "."])
 NUMBER = {
     mark: re.compile(
         rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
@@ -20,7 +18,6 @@ NUMBER = {
     for mark, other in (".,", ",.")
 }
 
-_LOOKALIKES = {0xA0: " ", 0x202F: " ", 0x3000: " "} | {0xFEE0 + c: chr(c) for c in range(33, 127)}
 _ENOUGH_PROOFS = 20
 _SPACES = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -37,24 +34,6 @@ class NumberError(ValueError):
 TWO_READINGS = "can be read two ways. Pass decimal='.' or decimal=','."
 
 
-@lru_cache(maxsize=4096)
-def key(text: str) -> str:
-    """Reduce a heading to its lower-case letters, digits and percent signs."""
-    return re.sub(r"[^\w%]+|_", "", text.lower())
-
-
-def plain_text(text: str) -> str:
-    """Spell accents, no-break spaces and full-width letters one way, so that names match."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
-
-
-def encoding_error(line: int, encoding: str) -> ValueError:
-    return ValueError(
-        f"Unknown format or encoding: line {line} is not {encoding} text. Save the file as "
-        "UTF-8, or pass encoding='cp1252' or 'utf-16' if it is one of those."
-    )
-
-
 def check_decimal(decimal: object) -> None:
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', got {decimal!r}.")
@@ -64,7 +43,7 @@ def clean_number(cell: str) -> str:
     """Drop the spaces between thousands. Any word for a missing value becomes ""."""
     if cell.replace(".", "", 1).isdecimal():  # most cells, at a fraction of the cost
         return cell
-    return "" if cell.lower() in MISSING else _SPACES.sub("", cell).replace("\u2212", "-")
+    return "" if cell.lower() in NO_NUMBER else _SPACES.sub("", cell).replace("\u2212", "-")
 
 
 def decimal_mark(

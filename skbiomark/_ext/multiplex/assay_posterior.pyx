@@ -36,7 +36,7 @@ cdef enum:
     POPULATION_REACH = 5
     # How sharply `unfold` stretches.
     FOLD = 3
-    # Windows start and end at multiples of this, as tracks do, which suits vector instructions.
+    # Windows start and end at multiples of this, as series do, which suits vector instructions.
     ALIGNMENT = 4
 
 
@@ -105,14 +105,14 @@ cdef inline void add_reading_slopes(
     Py_ssize_t count, double signal, double n_wells, double inverse_df, Input mass, Input mean,
     Input precision, Output mean_slope, Output variance_slope,
 ) noexcept nogil:
-    cdef double error, pull
+    cdef double error, score
     cdef Py_ssize_t j
     for j in range(count):
         error = signal - mean[j]
-        pull = n_wells * error * precision[j]
-        pull *= (1 + inverse_df) / (1 + pull * error * inverse_df)
-        mean_slope[j] += mass[j] * pull
-        variance_slope[j] += mass[j] * (pull * error - 1) * precision[j] / 2
+        score = n_wells * error * precision[j]
+        score *= (1 + inverse_df) / (1 + score * error * inverse_df)
+        mean_slope[j] += mass[j] * score
+        variance_slope[j] += mass[j] * (score * error - 1) * precision[j] / 2
 
 
 cdef inline void prepare(Curve curve, Table table, bint are_standards) noexcept nogil:
@@ -130,29 +130,29 @@ cdef class AssayPosterior(LogDensity):
     cdef const Py_ssize_t[::1] pool_bounds, standard_bounds, blank_plate, group, subject
     cdef const double[::1] standard_signal, standard_n_wells, log_blank, blank_n_wells
     cdef const double[::1] coef_mean, spread_prior, guess, guess_variance
-    cdef const Py_ssize_t[::1] node_bounds, lane_bounds, lane_plate, track, first_point, bounds
-    cdef const double[::1] nodes, log_widths, lane_offset, shift, finest, signal, n_wells, reach
+    cdef const Py_ssize_t[::1] node_bounds, dilution_bounds, dilution_plate, series, first_point, bounds
+    cdef const double[::1] nodes, log_widths, dilution_offset, shift, finest, signal, n_wells, reach
     cdef double inverse_df, subject_prior_sd
-    cdef Py_ssize_t n_plates, n_coefs, n_groups, n_subjects, n_samples, n_tracks
+    cdef Py_ssize_t n_plates, n_coefs, n_groups, n_subjects, n_samples, n_series
     cdef Py_ssize_t noise_at, coefs_at, spreads_at, subjects_at
 
     cdef unsigned char[::1] curve_bytes
     cdef Curve* curves
-    # The responses are the standards', and then each lane's at all of its track's nodes.
+    # The responses are the standards', and then each dilution's at all of its series's nodes.
     cdef double[:, ::1] responses
-    cdef const Py_ssize_t[::1] lane_start, plate_start
+    cdef const Py_ssize_t[::1] dilution_start, plate_start
     cdef const double* position
     cdef double* gradient
     cdef double value
-    # The ranges of nodes in use, per sample and per track.
-    cdef Py_ssize_t[:, ::1] window, track_window
+    # The ranges of nodes in use, per sample and per series.
+    cdef Py_ssize_t[:, ::1] window, series_window
     cdef double[:, ::1] shape_slopes
     cdef double[::1] mass, variance, coef, stretch, bend
     cdef const double[::1] limits
     # Per sample: the prior variance in use, and its derivative in the prior mean.
     cdef double[::1] prior_variance, widening
     # A name ending in `_slope` is the log density's derivative in that quantity.
-    cdef double[::1] mean, mean_slope, gap, precision, information, pull, effect, effect_slope
+    cdef double[::1] mean, mean_slope, gap, precision, information, weighted_gap, effect, effect_slope
 
     def __init__(self, plates, standards, lattice, population, double df):
         self.frames, self.pool_bounds = plates.frames, plates.pool_bounds
@@ -170,8 +170,8 @@ cdef class AssayPosterior(LogDensity):
         if lattice is not None:
             self.read_population(population)
             self.read_lattice(lattice, df)
-            x += lattice.lane_nodes()
-        self.lane_start = np.cumsum([len(part) for part in x], dtype=np.intp)
+            x += lattice.dilution_nodes()
+        self.dilution_start = np.cumsum([len(part) for part in x], dtype=np.intp)
         self.responses = np.tile(np.concatenate(x), (N_ROWS, 1))
         self.noise_at = self.n_plates * PER_PLATE
         self.coefs_at = self.noise_at + 2
@@ -191,31 +191,31 @@ cdef class AssayPosterior(LogDensity):
         self.coef, self.limits = np.empty(self.n_coefs), population.limits
         self.prior_variance, self.widening = np.empty((2, self.n_samples))
         self.mean, self.mean_slope, self.gap, self.precision = np.empty((4, self.n_samples))
-        self.information, self.pull, self.effect, self.effect_slope = np.empty((4, self.n_subjects))
+        self.information, self.weighted_gap, self.effect, self.effect_slope = np.empty((4, self.n_subjects))
 
     cdef read_lattice(self, lattice, double df):
         self.nodes, self.log_widths = lattice.nodes, lattice.log_widths
-        self.node_bounds, self.lane_bounds = lattice.node_bounds, lattice.lane_bounds
-        self.lane_plate, self.lane_offset = lattice.lane_plate, lattice.lane_offset
-        self.track, self.shift, self.finest = lattice.track, lattice.shift, lattice.finest
+        self.node_bounds, self.dilution_bounds = lattice.node_bounds, lattice.dilution_bounds
+        self.dilution_plate, self.dilution_offset = lattice.dilution_plate, lattice.dilution_offset
+        self.series, self.shift, self.finest = lattice.series, lattice.shift, lattice.finest
         points, self.first_point = lattice.points, lattice.first_point
         self.bounds, self.signal, self.n_wells = points.bounds, points.signal, points.n_wells
-        self.n_tracks = len(lattice.node_bounds) - 1
+        self.n_series = len(lattice.node_bounds) - 1
         drop = 2 * LIKELIHOOD_DROP / np.diff(points.bounds)
         squares = drop if np.isinf(df) else df * np.expm1(drop / (df + 1))
         self.reach = np.sqrt(squares / np.minimum.reduceat(points.n_wells, points.bounds[: len(drop)]))
         self.window = np.empty((self.n_samples, 2), np.intp)
-        self.track_window = np.empty((self.n_tracks, 2), np.intp)
+        self.series_window = np.empty((self.n_series, 2), np.intp)
         self.mass = np.empty(len(lattice.nodes))
 
     cdef inline Table table(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         return Table(&self.responses[0, first], self.responses.shape[1], count)
 
-    cdef inline Table lane_table(self, Py_ssize_t lane, const Py_ssize_t* window) noexcept nogil:
-        return self.table(self.lane_start[lane] + window[0], window[1] - window[0])
+    cdef inline Table dilution_table(self, Py_ssize_t dilution, const Py_ssize_t* window) noexcept nogil:
+        return self.table(self.dilution_start[dilution] + window[0], window[1] - window[0])
 
-    cdef inline Replicates replicates(self, Py_ssize_t i, Py_ssize_t lane) noexcept nogil:
-        cdef Py_ssize_t point = self.first_point[i] + lane - self.lane_bounds[self.track[i]]
+    cdef inline Replicates replicates(self, Py_ssize_t i, Py_ssize_t dilution) noexcept nogil:
+        cdef Py_ssize_t point = self.first_point[i] + dilution - self.dilution_bounds[self.series[i]]
         cdef Py_ssize_t r = self.bounds[point]
         return Replicates(
             &self.signal[r], &self.n_wells[r], self.bounds[point + 1] - r, self.inverse_df
@@ -277,7 +277,7 @@ cdef class AssayPosterior(LogDensity):
         return total
 
     cdef double samples(self, const double* position, double* gradient) noexcept nogil:
-        cdef Py_ssize_t i, track, lane
+        cdef Py_ssize_t i, series, dilution
         cdef double total = 0
         cdef Table table
         for i in range(self.n_groups):
@@ -287,21 +287,21 @@ cdef class AssayPosterior(LogDensity):
         if self.n_subjects:
             total += self.add_subject_effects(position)
 
-        for track in range(self.n_tracks):
-            self.track_window[track, 0], self.track_window[track, 1] = self.nodes.shape[0], 0
+        for series in range(self.n_series):
+            self.series_window[series, 0], self.series_window[series, 1] = self.nodes.shape[0], 0
         for i in range(self.n_samples):
             self.widen_prior(i)
             self.choose_window(i)
-        for track in range(self.n_tracks):
-            for lane in range(self.lane_bounds[track], self.lane_bounds[track + 1]):
-                table = self.lane_table(lane, &self.track_window[track, 0])
-                prepare(self.curves[self.lane_plate[lane]], table, False)
+        for series in range(self.n_series):
+            for dilution in range(self.dilution_bounds[series], self.dilution_bounds[series + 1]):
+                table = self.dilution_table(dilution, &self.series_window[series, 0])
+                prepare(self.curves[self.dilution_plate[dilution]], table, False)
         for i in range(self.n_samples):
             total += self.sum_out(i, gradient)
-        for track in range(self.n_tracks):
-            for lane in range(self.lane_bounds[track], self.lane_bounds[track + 1]):
-                table = self.lane_table(lane, &self.track_window[track, 0])
-                self.carry_to_curve(self.lane_plate[lane], table, gradient)
+        for series in range(self.n_series):
+            for dilution in range(self.dilution_bounds[series], self.dilution_bounds[series + 1]):
+                table = self.dilution_table(dilution, &self.series_window[series, 0])
+                self.carry_to_curve(self.dilution_plate[dilution], table, gradient)
 
         if self.n_subjects:
             self.differentiate_subject_effects(position, gradient)
@@ -311,8 +311,8 @@ cdef class AssayPosterior(LogDensity):
 
     cdef void widen_prior(self, Py_ssize_t i) noexcept nogil:
         """Keep the prior wider than the nodes' spacing, or it could gain by sitting on a node."""
-        cdef Py_ssize_t start = self.node_bounds[self.track[i]]
-        cdef Py_ssize_t size = self.node_bounds[self.track[i] + 1] - start
+        cdef Py_ssize_t start = self.node_bounds[self.series[i]]
+        cdef Py_ssize_t size = self.node_bounds[self.series[i] + 1] - start
         cdef double mean = self.mean[i] + self.shift[i], slope, least
         cdef Py_ssize_t j = start + count_below(&self.nodes[start + 1], size - 2, mean)
         slope = (self.finest[j + 1] - self.finest[j]) / (self.nodes[j + 1] - self.nodes[j])
@@ -322,15 +322,15 @@ cdef class AssayPosterior(LogDensity):
 
     cdef void choose_window(self, Py_ssize_t i) noexcept nogil:
         """Find the nodes that carry sample i's posterior."""
-        cdef Py_ssize_t track = self.track[i], point = self.first_point[i], lane, first, last
-        cdef Py_ssize_t size = self.node_bounds[track + 1] - self.node_bounds[track]
-        cdef const double* nodes = &self.nodes[self.node_bounds[track]]
+        cdef Py_ssize_t series = self.series[i], point = self.first_point[i], dilution, first, last
+        cdef Py_ssize_t size = self.node_bounds[series + 1] - self.node_bounds[series]
+        cdef const double* nodes = &self.nodes[self.node_bounds[series]]
         cdef const Curve* curve
         cdef double low = INFINITY, high = -INFINITY, least, most, top, one, other, gap
         cdef double mean = self.mean[i] + self.shift[i]
         cdef double sd = sqrt(self.prior_variance[i])
-        for lane in range(self.lane_bounds[track], self.lane_bounds[track + 1]):
-            curve = self.curves + self.lane_plate[lane]
+        for dilution in range(self.dilution_bounds[series], self.dilution_bounds[series + 1]):
+            curve = self.curves + self.dilution_plate[dilution]
             # A point's signals are in rising order. Past an asymptote they count as on it.
             least = min(self.signal[self.bounds[point]], curve.ceiling)
             most = max(self.signal[self.bounds[point + 1] - 1], curve.floor)
@@ -341,8 +341,8 @@ cdef class AssayPosterior(LogDensity):
             # The noise grows with the mean, so the likelihood reaches further up than down.
             one = invert(curve, least - top * least / (least + top) if least > 0 else least)
             other = invert(curve, most + top * (1 + top / most))
-            low = min(low, min(one, other) - self.lane_offset[lane])
-            high = max(high, max(one, other) - self.lane_offset[lane])
+            low = min(low, min(one, other) - self.dilution_offset[dilution])
+            high = max(high, max(one, other) - self.dilution_offset[dilution])
             point += 1
         gap = fabs(min(max(mean, low), high) - mean)
         if gap > 2 * sd:
@@ -353,15 +353,15 @@ cdef class AssayPosterior(LogDensity):
         first = min(first // ALIGNMENT * ALIGNMENT, size - ALIGNMENT)
         last = max((last + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT, first + ALIGNMENT)
         self.window[i, 0], self.window[i, 1] = first, last
-        self.track_window[track, 0] = min(self.track_window[track, 0], first)
-        self.track_window[track, 1] = max(self.track_window[track, 1], last)
+        self.series_window[series, 0] = min(self.series_window[series, 0], first)
+        self.series_window[series, 1] = max(self.series_window[series, 1], last)
 
     cdef double sum_out(self, Py_ssize_t i, double* gradient) noexcept nogil:
         """Return the log density of sample i's readings, and add up its derivatives."""
-        cdef Py_ssize_t track = self.track[i], first = self.window[i, 0], lane, j
+        cdef Py_ssize_t series = self.series[i], first = self.window[i, 0], dilution, j
         cdef Py_ssize_t count = self.window[i, 1] - first
-        cdef Input nodes = &self.nodes[self.node_bounds[track] + first]
-        cdef Input log_widths = &self.log_widths[self.node_bounds[track] + first]
+        cdef Input nodes = &self.nodes[self.node_bounds[series] + first]
+        cdef Input log_widths = &self.log_widths[self.node_bounds[series] + first]
         cdef double* mass = &self.mass[0]
         cdef double variance = self.variance[self.group[i]], mean = self.mean[i] + self.shift[i]
         cdef double precision = 1 / self.prior_variance[i], variance_slope
@@ -369,8 +369,8 @@ cdef class AssayPosterior(LogDensity):
         cdef const Py_ssize_t* window = &self.window[i, 0]
         for j in range(count):
             mass[j] = log_widths[j] - precision * squared(nodes[j] - mean) / 2
-        for lane in range(self.lane_bounds[track], self.lane_bounds[track + 1]):
-            add_log_likelihood(self.lane_table(lane, window), self.replicates(i, lane), mass)
+        for dilution in range(self.dilution_bounds[series], self.dilution_bounds[series + 1]):
+            add_log_likelihood(self.dilution_table(dilution, window), self.replicates(i, dilution), mass)
         for j in range(0, count, 4):
             largest = max(largest, max(max(mass[j], mass[j + 1]), max(mass[j + 2], mass[j + 3])))
         for j in range(count):
@@ -383,8 +383,8 @@ cdef class AssayPosterior(LogDensity):
         variance_slope = precision * (precision * square / total - 1) / 2
         self.mean_slope[i] = precision * moment / total + variance_slope * self.widening[i]
         gradient[self.spreads_at + self.group[i]] += 2 * variance_slope * squared(variance) * precision
-        for lane in range(self.lane_bounds[track], self.lane_bounds[track + 1]):
-            add_slopes(self.lane_table(lane, window), self.replicates(i, lane), mass)
+        for dilution in range(self.dilution_bounds[series], self.dilution_bounds[series + 1]):
+            add_slopes(self.dilution_table(dilution, window), self.replicates(i, dilution), mass)
         return largest + log(total * sqrt(precision))
 
     cdef void carry_to_curve(self, Py_ssize_t k, Table table, double* gradient) noexcept nogil:
@@ -442,14 +442,14 @@ cdef class AssayPosterior(LogDensity):
         cdef double total = 0, variance = exp(2 * position[self.subjects_at - 1])
         cdef Py_ssize_t i, s
         for s in range(self.n_subjects):
-            self.information[s], self.pull[s] = 1 / variance, 0
+            self.information[s], self.weighted_gap[s] = 1 / variance, 0
         for i in range(self.n_samples):
             self.gap[i] = self.guess[i] - self.mean[i]
             self.precision[i] = 1 / (self.variance[self.group[i]] + self.guess_variance[i])
             self.information[self.subject[i]] += self.precision[i]
-            self.pull[self.subject[i]] += self.precision[i] * self.gap[i]
+            self.weighted_gap[self.subject[i]] += self.precision[i] * self.gap[i]
         for s in range(self.n_subjects):
-            self.effect[s] = self.pull[s] / self.information[s] + (
+            self.effect[s] = self.weighted_gap[s] / self.information[s] + (
                 position[self.subjects_at + s] / sqrt(self.information[s])
             )
             total -= (self.effect[s] ** 2 / variance + log(variance * self.information[s])) / 2
@@ -471,19 +471,19 @@ cdef class AssayPosterior(LogDensity):
             slope = self.effect_slope[s]
             gradient[self.subjects_at + s] = slope / sqrt(self.information[s])
             information_slope = -(
-                slope * (self.effect[s] + self.pull[s] / self.information[s]) + 1
+                slope * (self.effect[s] + self.weighted_gap[s] / self.information[s]) + 1
             ) / (2 * self.information[s])
             gradient[self.subjects_at - 1] += (
                 (self.effect[s] ** 2 - 2 * information_slope) / variance - 1
             )
-            # From here on these two hold the slopes in `pull` and in `information`.
-            self.pull[s], self.information[s] = slope / self.information[s], information_slope
+            # From here on these two hold the slopes in `weighted_gap` and in `information`.
+            self.weighted_gap[s], self.information[s] = slope / self.information[s], information_slope
         for i in range(self.n_samples):
             s = self.subject[i]
-            self.mean_slope[i] -= self.pull[s] * self.precision[i]
+            self.mean_slope[i] -= self.weighted_gap[s] * self.precision[i]
             gradient[self.spreads_at + self.group[i]] -= (
                 2 * self.variance[self.group[i]] * self.precision[i] ** 2
-                * (self.pull[s] * self.gap[i] + self.information[s])
+                * (self.weighted_gap[s] * self.gap[i] + self.information[s])
             )
 
     cdef double blanks(self, const double* position, double* gradient) noexcept nogil:
@@ -527,17 +527,17 @@ cdef class AssayPosterior(LogDensity):
 
     cdef double population_priors(self, const double* position, double* gradient) noexcept nogil:
         cdef const double* coef = &self.coef[0]
-        cdef double pull, square, total = exchangeable(
+        cdef double score, square, total = exchangeable(
             position + self.spreads_at, gradient + self.spreads_at, self.n_groups, 1,
             &self.spread_prior[0],
         )
         cdef Py_ssize_t j, k
         for j in range(self.n_coefs):
-            pull = 0
+            score = 0
             for k in range(self.n_coefs):
-                pull += self.coef_precision[j, k] * (coef[k] - self.coef_mean[k])
-            gradient[self.coefs_at + j] -= pull
-            total -= pull * (coef[j] - self.coef_mean[j]) / 2
+                score += self.coef_precision[j, k] * (coef[k] - self.coef_mean[k])
+            gradient[self.coefs_at + j] -= score
+            total -= score * (coef[j] - self.coef_mean[j]) / 2
         if self.n_subjects:
             # Half-normal on the standard deviation itself, so that it may be near zero.
             square = exp(2 * position[self.subjects_at - 1]) / self.subject_prior_sd ** 2

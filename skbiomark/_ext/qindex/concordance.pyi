@@ -3,7 +3,7 @@ from numpy.typing import NDArray
 
 def count_pairs(
     rank: NDArray[np.intp],
-    time: NDArray[np.float64],
-    event: NDArray[np.bool_],
+    first_event: NDArray[np.intp],
+    size: NDArray[np.intp],
     weight: NDArray[np.float64],
 ) -> tuple[float, float]: ...

@@ -161,8 +161,9 @@ STAGE = np.dtype(
 
 
 cdef class Cox(Likelihood):
-    """The partial likelihood. Rows come by falling time, and censored first within a time."""
+    """The partial likelihood. Rows come in the order of the `RiskSets`."""
 
+    cdef readonly object risk_sets
     cdef Stage[::1] stages
     cdef Py_ssize_t n_stages, n_factors
     cdef double[::1] risk
@@ -172,36 +173,32 @@ cdef class Cox(Likelihood):
     cdef double[:, ::1] means, projected
     cdef double[::1] running, tied
 
-    def __init__(
-        self, design, weight, const double[::1] time, const unsigned char[::1] event, bint efron
-    ):
-        cdef Py_ssize_t i, k, start = 0, first_event, n_events = np.count_nonzero(event)
+    def __init__(self, design, weight, risk_sets, bint efron):
+        cdef const Py_ssize_t[::1] first_event = risk_sets.first_event, size = risk_sets.size
+        cdef Py_ssize_t s, i, k, n_events = 0
         cdef Stage* stage
         cdef double event_weight
         super().__init__(design, weight)
-        self.stages = np.empty(n_events, STAGE)
+        self.risk_sets, self.n_stages = risk_sets, size.shape[0]
+        for s in range(self.n_stages):
+            n_events += size[s] - first_event[s]
+        self.stages = np.empty(self.n_stages, STAGE)
         self.factor_weight, self.departed, self.total_risk, self.correction = np.empty(
             (4, n_events)
         )
-        i = 0
-        while i < self.n_rows:
-            if not event[i]:
-                i += 1
-                continue
-            first_event, event_weight = i, 0
-            while i < self.n_rows and time[i] == time[first_event]:
+        for s in range(self.n_stages):
+            stage = &self.stages[s]
+            stage.start = size[s - 1] if s else 0
+            stage.first_event, stage.stop = first_event[s], size[s]
+            event_weight = 0
+            for i in range(stage.first_event, stage.stop):
                 event_weight += self.weight[i]
-                i += 1
-            stage = &self.stages[self.n_stages]
-            stage.start, stage.first_event, stage.stop = start, first_event, i
             stage.first_factor = self.n_factors
-            stage.n_factors = i - first_event if efron else 1
+            stage.n_factors = stage.stop - stage.first_event if efron else 1
             for k in range(stage.n_factors):
                 self.factor_weight[self.n_factors + k] = event_weight / stage.n_factors
                 self.departed[self.n_factors + k] = <double> k / stage.n_factors
             self.n_factors += stage.n_factors
-            self.n_stages += 1
-            start = i
         self.risk = np.empty(self.n_rows)
         self.means, self.projected = np.empty((2, self.n_factors, self.n_columns))
         self.running, self.tied = np.empty((2, self.n_columns))

@@ -6,7 +6,7 @@ cdef class Newton:
     cdef const double[:, ::1] ridge
     cdef int size
     cdef double loss
-    cdef double[::1] penalty, coef, gradient, direction, slope, pull
+    cdef double[::1] penalty, coef, gradient, direction, slope, ridge_slope
     cdef double[:, ::1] hessian, inverse
 
     cdef bint minimize(self, const double* start, double tolerance) noexcept nogil

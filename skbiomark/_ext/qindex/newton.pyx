@@ -25,7 +25,7 @@ cdef class Newton:
         cdef double[:, :, ::1] matrices = np.empty((2, size, size))
         self.likelihood, self.ridge, self.size = likelihood, ridge, size
         self.penalty, self.coef, self.gradient = vectors[0], vectors[1], vectors[2]
-        self.direction, self.slope, self.pull = vectors[3], vectors[4], vectors[5]
+        self.direction, self.slope, self.ridge_slope = vectors[3], vectors[4], vectors[5]
         self.hessian, self.inverse = matrices[0], matrices[1]
 
     cdef bint minimize(self, const double* start, double tolerance) noexcept nogil:
@@ -42,7 +42,7 @@ cdef class Newton:
         objective = self.objective()
         for _step in range(MAX_STEPS):
             self.likelihood.fill_derivatives(gradient, hessian)
-            add_scaled(gradient, 1, &self.pull[0], size)
+            add_scaled(gradient, 1, &self.ridge_slope[0], size)
             add_scaled(hessian, 1, &self.ridge[0, 0], size * size)
             memcpy(factor, hessian, size * size * sizeof(double))
             for i in range(size):
@@ -74,8 +74,8 @@ cdef class Newton:
         cdef const double* coef = &self.coef[0]
         cdef double total = 0
         cdef int i
-        matvec(&self.ridge[0, 0], self.size, self.size, coef, &self.pull[0])
-        self.loss = self.likelihood.loss_at(coef) + dot(coef, &self.pull[0], self.size) / 2
+        matvec(&self.ridge[0, 0], self.size, self.size, coef, &self.ridge_slope[0])
+        self.loss = self.likelihood.loss_at(coef) + dot(coef, &self.ridge_slope[0], self.size) / 2
         for i in range(self.size):
             total += self.penalty[i] * coef[i] * coef[i]
         return self.loss + total / 2

@@ -31,13 +31,13 @@ cdef class LocalCriterion:
         self.penalties = penalties
         self.residual_df = residual_df
         self.count, self.size = penalties.shape
-        self.total, self.slope, self.shift, self.moved, self.pulled_trace = np.empty((5, self.size))
+        self.total, self.slope, self.shift, self.moved, self.solved_trace = np.empty((5, self.size))
         self.first, self.misfit_first, self.eigenvalues, self.direction, self.trial = np.empty(
             (5, self.count)
         )
         self.work = np.empty(3 * self.count)
         self.factor = np.empty((self.size, self.size))
-        self.scaled, self.pull, self.response, self.squared = np.empty((4, self.count, self.size))
+        self.scaled, self.penalty_slope, self.response, self.squared = np.empty((4, self.count, self.size))
         self.second = np.empty((self.count, self.count))
 
     def expand_at(self, coef, double loss, gradient, hessian, trace_gradient):
@@ -125,13 +125,13 @@ cdef class LocalCriterion:
         if self.residual_df:
             precision = self.residual_df / (2 * self.misfit)
         cholesky_invert(inverse, size)
-        matvec(inverse, size, size, &self.trace_gradient[0], &self.pulled_trace[0])
+        matvec(inverse, size, size, &self.trace_gradient[0], &self.solved_trace[0])
         for j in range(self.count):
             for i in range(size):
-                self.pull[j, i] = self.scaled[j, i] * self.moved[i]
+                self.penalty_slope[j, i] = self.scaled[j, i] * self.moved[i]
             # Minus the derivative of the coefficients.
-            matvec(inverse, size, size, &self.pull[j, 0], &self.response[j, 0])
-            self.misfit_first[j] = dot(&self.pull[j, 0], &self.moved[0], size) / 2
+            matvec(inverse, size, size, &self.penalty_slope[j, 0], &self.response[j, 0])
+            self.misfit_first[j] = dot(&self.penalty_slope[j, 0], &self.moved[0], size) / 2
             value = -dot(&self.trace_gradient[0], &self.response[j, 0], size)
             clear(&self.squared[j, 0], size)
             for i in range(size):
@@ -148,11 +148,11 @@ cdef class LocalCriterion:
                     if self.total[i] > 0:
                         share = self.scaled[j, i] / self.total[i]
                         value += share * self.scaled[k, i] / self.total[i]
-                        value += self.pulled_trace[i] * (
+                        value += self.solved_trace[i] * (
                             self.scaled[j, i] * self.response[k, i]
                             + self.scaled[k, i] * self.response[j, i]
                         )
-                value = value / 2 - precision * dot(&self.pull[j, 0], &self.response[k, 0], size)
+                value = value / 2 - precision * dot(&self.penalty_slope[j, 0], &self.response[k, 0], size)
                 if self.residual_df:
                     value -= precision * self.misfit_first[j] * self.misfit_first[k] / self.misfit
                 self.second[j, k] = self.second[k, j] = value

@@ -192,7 +192,7 @@ def integrate_groups(
     cdef double[:, ::1] by_row = parts[0], by_mode = parts[1], effects = np.empty_like(nodes)
     cdef double[:, :, ::1] by_root = parts[2]
     cdef double[::1] share = np.empty_like(log_rule), slope = np.empty(q)
-    cdef double total = 0, top, mass, pull
+    cdef double total = 0, top, mass, score
     cdef Py_ssize_t g, k, i, position
     cdef Terms terms
     with nogil:
@@ -220,9 +220,9 @@ def integrate_groups(
                 for position in range(group_start[g], group_start[g + 1]):
                     i = members[position]
                     rows.evaluate(i, dot(&z[i, 0], &effects[k, 0], q), &terms)
-                    pull = rows.accumulate(i, share[k], 0, 0)
-                    add_scaled(&by_row[i, 0], pull, &effects[k, 0], q)
-                    add_scaled(&slope[0], pull, &z[i, 0], q)
+                    score = rows.accumulate(i, share[k], 0, 0)
+                    add_scaled(&by_row[i, 0], score, &effects[k, 0], q)
+                    add_scaled(&slope[0], score, &z[i, 0], q)
                 for a in range(q):
                     by_mode[g, a] += slope[a]
                     add_scaled(&by_root[g, a, 0], slope[a], &nodes[k, 0], q)

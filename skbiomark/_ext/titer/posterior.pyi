@@ -15,7 +15,7 @@ class TiterPosterior(LogDensity):
         mode: _Floats,
         root: _Floats,
         precision: _Floats,
-        pull: _Floats,
+        linear: _Floats,
         powers: _Floats,
         effects: tuple[NDArray[Any], ...] | None = None,
     ) -> None: ...

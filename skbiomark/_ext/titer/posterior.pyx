@@ -15,7 +15,7 @@ from .rows cimport TiterRows
 
 
 cdef class TiterPosterior(LogDensity):
-    """The prior is -p' precision p / 2 + pull' p + powers' log(p).
+    """The prior is -p' precision p / 2 + linear' p + powers' log(p).
 
     `effects` holds the design (columns, index, entries) and, for each effect: the parameter that
     is its scale, its mode, the mode's derivatives, and the data's precision over the prior's.
@@ -24,15 +24,15 @@ cdef class TiterPosterior(LogDensity):
     cdef TiterRows rows
     cdef int n_parameters
     cdef Py_ssize_t n_effects
-    cdef const double[::1] mode, pull, powers, effect_mode, evidence
+    cdef const double[::1] mode, linear, powers, effect_mode, evidence
     cdef const double[:, ::1] root, precision, columns, drift
     cdef const Py_ssize_t[:, ::1] index, entries
     cdef const Py_ssize_t[::1] scale_of
     cdef double[::1] move, values, ratio, slope, offsets, effects, centre, gain, sd, sums
 
-    def __init__(self, rows, mode, root, precision, pull, powers, effects=None):
+    def __init__(self, rows, mode, root, precision, linear, powers, effects=None):
         self.rows, self.mode, self.root = rows, mode, root
-        self.precision, self.pull, self.powers = precision, pull, powers
+        self.precision, self.linear, self.powers = precision, linear, powers
         self.n_parameters = len(mode)
         self.move, self.values, self.ratio, self.slope = np.empty((4, len(mode)))
         self.offsets = np.empty(rows.n_rows)
@@ -104,8 +104,8 @@ cdef class TiterPosterior(LogDensity):
 
         for a in range(size):
             force = dot(&self.precision[a, 0], &self.values[0], size)
-            total += self.values[a] * (self.pull[a] - force / 2) + self.powers[a] * self.move[a]
-            slope[a] += self.pull[a] - force
+            total += self.values[a] * (self.linear[a] - force / 2) + self.powers[a] * self.move[a]
+            slope[a] += self.linear[a] - force
             if self.powers[a]:
                 slope[a] = slope[a] * self.values[a] + self.powers[a]
         for j in range(self.n_effects):

@@ -164,7 +164,7 @@ cdef class TiterRows:
         cdef double* local = &self.local[i, 0]
         cdef double* own
         cdef const Terms* node = &self.last
-        cdef double total = 0, gap, a, b, slope, pull, share
+        cdef double total = 0, gap, a, b, slope, score, share
         cdef Py_ssize_t j
         cdef int c
         c0, c1, c2 = c0 * self.weight[i], c1 * self.weight[i], c2 * self.weight[i]
@@ -184,10 +184,10 @@ cdef class TiterRows:
             own = local + 2 + self.n_latent
             for c in range(self.n_latent):
                 local[1 + c] += slope * self.nodes[j, c]
-                pull = a * self.residual[j, c] * self.precision[c]
-                own[0] += pull
-                add_scaled(own + 1, pull, &self.nodes[j, 0], c)
-                own[1 + c] += pull * self.residual[j, c] - a
+                score = a * self.residual[j, c] * self.precision[c]
+                own[0] += score
+                add_scaled(own + 1, score, &self.nodes[j, 0], c)
+                own[1 + c] += score * self.residual[j, c] - a
                 own += 2 + c
             node += 1
         local[0] += total

@@ -1,16 +1,18 @@
 """Remove differences in staining between slides."""
 
 from collections.abc import Hashable
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
+from sklearn.utils.validation import check_is_fitted
 
-from ..._core.inputs.subjects import count_of, name_some
-from ..regions._intensities import check_choice
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.parameters import check_choice, check_fraction
+from ..._core.messages import count_of, name_some
+from .._glossary import CELL_TERMS
 from ..regions._scales import Scale
 from ..summaries._definitions import segment_quantiles
 from ._entries import NestedColumn, NestedTransformer, nest_rows, nested_markers
@@ -18,6 +20,7 @@ from ._entries import NestedColumn, NestedTransformer, nest_rows, nested_markers
 _LOG_OFFSET = 1 / 2  # Harris et al. (2022): it gives intensities of 0 a logarithm
 
 
+@fill_docstrings(CELL_TERMS)
 class BatchNormalizer(NestedTransformer):
     """Put the intensities of several slides or runs on one scale, as a pipeline step.
 
@@ -57,11 +60,17 @@ class BatchNormalizer(NestedTransformer):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
         Their names.
+    converged_ : bool
+        Always True, since the levels are exact.
 
     See Also
     --------
     nest_cells : Builds the input, with its `batch` column.
     CellQuantiles : The usual next step.
+
+    References
+    ----------
+    {harris}
 
     Examples
     --------
@@ -94,11 +103,13 @@ class BatchNormalizer(NestedTransformer):
         ----------
         X : DataFrame
             A row per subject, as from :func:`nest_cells`, with the `batch` column.
-        y : ignored
+        y : None
+            Ignored.
 
         Returns
         -------
         self
+            The fitted step.
         """
         self._check_parameters()
         X = self._validated(X, reset=True)
@@ -121,6 +132,7 @@ class BatchNormalizer(NestedTransformer):
         members = _members(column, _region_batches(X[self.batch], column))
         self.n_subjects_ = members.reindex(self.levels_.index, fill_value=0)
         self.markers_, self._names_out = markers, X.columns.drop(self.batch)
+        self.converged_ = True
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -154,6 +166,23 @@ class BatchNormalizer(NestedTransformer):
             result[marker] = entries
         return result
 
+    def summary(self) -> pd.DataFrame:
+        """Compare the batches' levels.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by marker and batch: its `level`, the `target` and `n_subjects`.
+        """
+        check_is_fitted(self)
+        tables = {
+            marker: pd.DataFrame(
+                {"level": levels, "target": self.targets_[marker], "n_subjects": self.n_subjects_}
+            )
+            for marker, levels in self.levels_.items()
+        }
+        return pd.concat(tables, names=["marker", self.batch])
+
     def _check_parameters(self) -> None:
         if not isinstance(self.batch, str):
             raise TypeError(f"batch must name a column of X, got {self.batch!r}.")
@@ -162,8 +191,7 @@ class BatchNormalizer(NestedTransformer):
         check_choice("new_batches", self.new_batches, ("refuse", "estimate"))
         if self.method == "mean" and self.align != "ratio":
             raise ValueError("align='shift' needs method='quantile'.")
-        if not isinstance(self.reference, Real) or not 0 < float(self.reference) < 1:
-            raise ValueError(f"reference must lie between 0 and 1, got {self.reference!r}.")
+        check_fraction("reference", self.reference)
 
     def _known_levels(self, column: NestedColumn, batches: pd.Index) -> pd.Series:
         known = self.levels_[column.marker]

@@ -10,9 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like, is_scalar
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ..._core.inputs.subjects import name_some
+from ..._core.inputs.columns import check_input_features, match_columns, record_columns
+from ..._core.inputs.tables import as_table
+from ..._core.messages import name_some
 from ..regions._intensities import Intensities, Regions, float_dtype, starts_of
 
 
@@ -35,10 +37,9 @@ class NestedTransformer(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of str
+            A name per column.
         """
-        check_is_fitted(self)
-        if input_features is not None and list(input_features) != list(self.feature_names_in_):
-            raise ValueError("input_features is not equal to feature_names_in_.")
+        check_input_features(self, input_features)
         return self._names_out.to_numpy(dtype=object, copy=True)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -62,14 +63,13 @@ class NestedTransformer(TransformerMixin, BaseEstimator):
                 f"X must be a pandas DataFrame, as from nest_cells, not {type(X).__name__}. "
                 "If an earlier step made it, call set_output(transform='pandas') on that step."
             )
-        if not len(X):
-            raise ValueError("X has no rows.")
         if not all(type(name) is str for name in X.columns):
             X = X.rename(columns=str)
-        if X.columns.has_duplicates:
-            raise ValueError(f"X repeats columns: {name_some(X.columns[X.columns.duplicated()])}.")
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        others = [] if reset else X.columns.difference(self.markers_, sort=False)
+        if reset:
+            record_columns(self, as_table(X))
+            return X
+        X = match_columns(self, X)
+        others = X.columns.difference(self.markers_, sort=False)
         if nested := [name for name in others if name != labels and holds_cells(X[name])]:
             raise ValueError(f"Column {nested[0]!r} holds arrays, but did not in fit.")
         return X

@@ -7,11 +7,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order
+from ..._core.inputs.parameters import check_choice, check_count
 from ..._core.inputs.quantile_names import Grid
-from ..._core.inputs.subjects import Order, name_some
+from ..._core.messages import name_some
+from .._glossary import CELL_TERMS
 from .._sources import Cells, Source
-from ..regions._intensities import POOLS, Intensities, check_choice, check_min_cells
+from ..regions._intensities import POOLS, Intensities
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
 from ..regions._tally import tally_markers
@@ -20,6 +25,7 @@ from ..summaries._summarize import checked_outcomes, summarize_cells
 from ._entries import NestedColumn, NestedTransformer, nest_rows, nested_markers
 
 
+@fill_docstrings(CELL_TERMS)
 def nest_cells(
     cells: Cells,
     *,
@@ -44,13 +50,11 @@ def nest_cells(
 
     Parameters
     ----------
-    cells, subject, markers, order, roi, min_cells, n_jobs
-        As in :func:`cell_quantiles`.
-    keep, transform, cofactor, subject_map, layer, decimal, encoding
-        As in :func:`cell_quantiles`.
+    {cells, subject, markers, order, roi}
     batch : str, optional
         A column, such as ``"slide"``, to carry into the result for :class:`BatchNormalizer`. A
         subject whose regions lie in several batches gets a tuple, with a label for each region.
+    {min_cells, keep, transform, cofactor, subject_map, layer, decimal, encoding, n_jobs}
 
     Returns
     -------
@@ -62,12 +66,22 @@ def nest_cells(
     See Also
     --------
     CellQuantiles : Turns this table into quantiles inside a pipeline.
+
+    References
+    ----------
+    {yi_index}
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"subject": list("aabb"), "Ki67": [1, 3, 2, 8]})
+    >>> nest_cells(cells, markers="Ki67").loc["b", "Ki67"].tolist()
+    [2.0, 8.0]
     """
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map, batch)
     source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
     if batch in selection.markers:
         raise ValueError(f"Column {batch!r} cannot be both a marker and the batch.")
-    outcomes = summarize_cells(source, selection, _arrays, scale, min_cells, n_jobs)
+    outcomes = summarize_cells(source, selection, cell_arrays, scale, min_cells, n_jobs)
     usable = [outcome.usable for outcome in outcomes]
     if batch is not None:  # one tuple of batches must describe every marker's regions
         usable = [np.logical_and.reduce(usable)] * len(usable)
@@ -87,12 +101,13 @@ def nest_cells(
     return nested
 
 
-def _arrays(cells: Intensities, scale: Scale) -> NDArray[np.object_]:
+def cell_arrays(cells: Intensities, scale: Scale) -> NDArray[np.object_]:
     packed = cells.packed()
     arrays = replace(packed, values=scale(packed.values)).arrays()
     return np.fromiter(arrays, dtype=object, count=len(arrays))
 
 
+@fill_docstrings(CELL_TERMS)
 class CellQuantiles(NestedTransformer):
     """Turn nested cells into quantiles, as a pipeline step.
 
@@ -102,8 +117,7 @@ class CellQuantiles(NestedTransformer):
 
     Parameters
     ----------
-    probs, pool, method, min_cells, n_jobs
-        As in :func:`cell_quantiles`. `pool` applies to entries that hold several regions.
+    {probs, pool, method, min_cells, n_jobs}
 
     Attributes
     ----------
@@ -115,10 +129,16 @@ class CellQuantiles(NestedTransformer):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
         Their names.
+    converged_ : bool
+        Always True, since the quantiles are exact.
 
     See Also
     --------
     nest_cells : Builds the input from a table of cells.
+
+    References
+    ----------
+    {yi_index}
 
     Examples
     --------
@@ -149,15 +169,17 @@ class CellQuantiles(NestedTransformer):
         ----------
         X : DataFrame
             A row per subject, as from :func:`nest_cells`.
-        y : ignored
+        y : None
+            Ignored.
 
         Returns
         -------
         self
+            The fitted step.
         """
         summary = QuantileSummary.checked(self.probs, self.method)
         check_choice("pool", self.pool, POOLS)
-        check_min_cells(self.min_cells)
+        check_count("min_cells", self.min_cells)
         X = self._validated(X, reset=True)
         markers = nested_markers(X)
         names = pd.Index(
@@ -169,7 +191,20 @@ class CellQuantiles(NestedTransformer):
             )
         self.markers_, self.probs_ = markers, summary.grid
         self._summary, self._names_out = summary, names
+        self._counts = {marker: _count_cells(X[marker]) for marker in markers}
+        self.converged_ = True
         return self
+
+    def summary(self) -> pd.DataFrame:
+        """Count the training subjects' cells.
+
+        Returns
+        -------
+        DataFrame
+            A row per marker: `n_subjects`, `n_cells`, and a subject's `fewest` and `median`.
+        """
+        check_is_fitted(self)
+        return pd.DataFrame.from_dict(self._counts, orient="index").rename_axis("marker")
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """Compute the quantiles.
@@ -198,3 +233,14 @@ class CellQuantiles(NestedTransformer):
         if is_quantile.all():
             return quantiles
         return pd.concat([quantiles, X[covariates]], axis=1)[self._names_out]
+
+
+def _count_cells(column: pd.Series) -> dict[str, float]:
+    nested = NestedColumn.read(column)
+    counts = np.bincount(nested.regions.owners, nested.sizes).astype(int)
+    return {
+        "n_subjects": len(counts),
+        "n_cells": counts.sum(),
+        "fewest": counts.min(),
+        "median": np.median(counts),
+    }

@@ -7,21 +7,20 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._core.text.missing import NO_LABEL, NO_NUMBER
 from ..._core.text.numbers import (
-    MISSING,
     NUMBER,
     TWO_READINGS,
     NumberError,
     clean_number,
     decimal_mark,
-    plain_text,
     read_numbers,
 )
+from ..._core.text.spelling import plain_text
 from ._columns import LABELS
 
-_NO_NUMBER = MISSING | {"#div/0!", "#value!", "#num!"}
-NO_NUMBER = sorted({"NaN"} | _NO_NUMBER | {word.upper() for word in _NO_NUMBER})
-_NO_LABEL = pa.array(["", "NA", "N/A", "#N/A", "NaN"])  # "None" and "-" can be phenotypes
+NULL_SPELLINGS = sorted({*NO_LABEL, *NO_NUMBER, *map(str.upper, NO_NUMBER)})
+_NO_LABEL = pa.array(NO_LABEL)
 CODE = re.compile(r"^(0\d+|\d{18,})$")
 # Such as (0.5) or 1.5 px. It is refused by line, and must not turn its column into text.
 _DRESSED_NUMBER = re.compile(r"\(?[+-]?\d+[.,]\d+(\)|-| \S{1,5})")
@@ -59,7 +58,7 @@ def as_labels(column: pa.ChunkedArray) -> pa.Array:
 def as_numbers(cells: pa.ChunkedArray, decimal: str | None, delimiter: str) -> pa.ChunkedArray:
     """Convert text. A percentage keeps its figure: "97.5 %" is 97.5."""
     cells = pc.utf8_rtrim(pc.utf8_trim_whitespace(cells), "% \xa0")
-    cells = pc.if_else(pc.is_in(cells, pa.array(NO_NUMBER)), None, cells)
+    cells = pc.if_else(pc.is_in(cells, pa.array(NULL_SPELLINGS)), None, cells)
     with suppress(pa.ArrowInvalid):
         if decimal == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
             pointed = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
@@ -92,5 +91,4 @@ def holds_text(cells: Sequence[str]) -> bool:
 
 
 def _clean(cell: str) -> str:
-    cell = plain_text(cell).strip('"').rstrip("% ")
-    return "" if cell.lower() in _NO_NUMBER else clean_number(cell)
+    return clean_number(plain_text(cell).strip('"').rstrip("% "))

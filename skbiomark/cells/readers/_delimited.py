@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ._cells import NO_NUMBER, CellError, as_labels, as_numbers, as_text
+from ._cells import NULL_SPELLINGS, CellError, as_labels, as_numbers, as_text
 from ._columns import LABELS, Kinds
 from ._dialect import Dialect, open_text, undecodable
 
@@ -151,7 +151,7 @@ def _read(chunk: bytes, dialect: Dialect, types: dict[str, pa.DataType], whole: 
         pyarrow.csv.ConvertOptions(
             column_types=numbered,
             include_columns=list(numbered),
-            null_values=NO_NUMBER,
+            null_values=NULL_SPELLINGS,
             decimal_point=dialect.decimal or ".",
         ),
     )

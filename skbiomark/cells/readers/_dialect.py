@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..._core.text.numbers import DELIMITERS, clean_number, decimal_mark, encoding_error, plain_text
+from ..._core.text.delimiters import DELIMITERS, find_delimiter
+from ..._core.text.numbers import clean_number, decimal_mark
+from ..._core.text.spelling import encoding_error, plain_text
 from ._cells import is_number
 from ._formats import names_an_id
 
@@ -59,18 +61,13 @@ def sniff(path: Path, encoding: str, decimal: str | None) -> tuple[Dialect, dict
     n_bytes = [len(line.encode()) for line in lines]
     lines[0] = lines[0].removeprefix("\ufeff")
 
-    # Decimal commas make data rows look comma-separated too, but not the header above them.
-    tables = {delimiter: _split(lines, delimiter) for delimiter in DELIMITERS[::-1]}
-    headers = {mark: at for mark, rows in tables.items() if (at := _find_header(rows)) is not None}
-    if headers:
-        delimiter = min(headers, key=headers.__getitem__)
-        start = headers[delimiter]
-    else:
-        delimiter, start = "\t", min(tables["\t"])
+    delimiter = find_delimiter(lines)
+    rows = _split(lines, delimiter)
+    if (start := _find_header(rows)) is None:  # a single column, or no header at all
+        delimiter, rows = "\t", _split(lines, "\t")
+        start = min(rows)
         if any(mark in lines[start] for mark in DELIMITERS) or is_number(lines[start].strip()):
             raise ValueError(f"None of the first {_HEAD_LINES} lines names every column.")
-
-    rows = tables[delimiter]
     body = [row for at, row in rows.items() if at > start and row != rows[start]]
     stop = start + 1 + sum(cell.count("\n") for cell in rows[start])
     headings = _headings(rows[start], body)
@@ -131,7 +128,7 @@ def _split(lines: list[str], delimiter: str) -> dict[int, Row]:
             if "".join(row).strip():
                 rows[start] = row
             start = reader.line_num
-    except csv.Error:  # a field too long: another delimiter's doing, or reported with the rows
+    except csv.Error:  # a field too long, which is reported with the rows
         pass
     return rows or {0: [""]}
 

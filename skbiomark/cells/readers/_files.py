@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._core.inputs.subjects import name_some
-from ..._core.text.numbers import check_decimal, key
-from ..regions._table import absent_column
+from ..._core.inputs.columns import absent_column
+from ..._core.messages import name_some
+from ..._core.text.numbers import check_decimal
+from ..._core.text.spelling import key
 from ._binary import open_fcs, open_parquet
 from ._columns import LABELS, Kind, Kinds, Piece, conform
 from ._delimited import text_pieces

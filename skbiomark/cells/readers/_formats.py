@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..._core.text.numbers import key
+from ..._core.text.spelling import key
 
 ROLES = ("slide", "image", "tissue", "x", "y", "phenotype")
 

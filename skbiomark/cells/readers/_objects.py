@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from ..regions._table import absent_column
+from ..._core.inputs.columns import absent_column
 from ._columns import Kinds, conform, rows_per_table
 
 _MOST_VALUES_SLICED = 16_000_000  # of all variables, since rows on disk are read whole

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.jobs import Monitor, run_jobs
-from ..._core.text.numbers import key
+from ..._core.text.spelling import key
 from ._cells import CODE, CellError, as_numbers, holds_text, is_number
 from ._columns import Kind, is_text
 from ._dialect import sniff

@@ -1,10 +1,7 @@
 """One marker's intensities by region, and where the regions stand among the subjects."""
 
-import sys
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Self, TypeVar
 
 import numpy as np
@@ -12,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 
-from ..._core.inputs.subjects import count_of
+from ..._core.messages import count_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -88,16 +85,6 @@ def float_dtype(dtype: np.dtype) -> type[np.floating]:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def check_choice(parameter: str, value: object, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{parameter} must be one of {', '.join(choices)}; got {value!r}.")
-
-
-def check_min_cells(min_cells: object) -> None:
-    if isinstance(min_cells, bool) or not isinstance(min_cells, Integral) or min_cells < 1:
-        raise ValueError(f"min_cells must be a positive integer, got {min_cells!r}.")
-
-
 def map_in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None, n_values: int
 ) -> list[Result]:
@@ -105,11 +92,3 @@ def map_in_threads(
         return [function(item) for item in items]
     # The data are in this process, and sending them to a cluster would cost more than the work.
     return Parallel(n_jobs, require="sharedmem")(delayed(function)(item) for item in items)
-
-
-def _warn(message: str) -> None:
-    """Warn at the first line outside this package, however deep the call."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

@@ -1,12 +1,11 @@
 """The increasing functions that may be applied to intensities."""
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._intensities import check_choice
+from ..._core.inputs.parameters import check_choice, check_number
 
 # Each function, the value that intensities must exceed, and what to use if they do not.
 _FUNCTIONS = {
@@ -26,8 +25,7 @@ class Scale:
     def __post_init__(self) -> None:
         if self.transform is not None:
             check_choice("transform", self.transform, list(_FUNCTIONS))
-        if not isinstance(self.cofactor, Real) or not 0 < float(self.cofactor) < np.inf:
-            raise ValueError(f"cofactor must be a positive number, got {self.cofactor!r}.")
+        check_number("cofactor", self.cofactor)
         if self.cofactor != 1 and self.transform != "asinh":
             raise ValueError("cofactor applies only to transform='asinh'.")
 

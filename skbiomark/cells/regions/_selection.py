@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype, is_list_like
 
-from ..._core.inputs.subjects import Order, count_of, name_some, order_index, subject_positions
+from ..._core.inputs.order import Order, order_index, refuse_near_misses, subject_positions
+from ..._core.messages import count_of, name_some
 from ._intensities import Regions
 
 Markers: TypeAlias = Hashable | Sequence[Hashable]
@@ -49,7 +50,7 @@ class Selection:
                 raise TypeError(f"subject, roi and batch each name one column, got {name!r}.")
         if order is not None:
             order_index(order, "subject")
-        names, mapping = _marker_list(markers), _map_series(subject_map)
+        names, mapping = marker_list(markers), _map_series(subject_map)
         return cls(names, subject, roi, batch, order, _kept_values(keep), mapping)
 
     @property
@@ -87,12 +88,7 @@ class Selection:
         """Tell which of a column's distinct values are kept, and return those and a few more."""
         wanted, found = set(self.keep[name]), values.tolist()
         kept = np.array([not wanted.isdisjoint(_readings(value)) for value in found], bool)
-        spellings = {_loosely(value) for value in wanted if isinstance(value, str)}
-        if near := [v for v in values[~kept] if isinstance(v, str) and _loosely(v) in spellings]:
-            raise ValueError(
-                f"Column {name!r} has {name_some(near)}, which keep spells differently. List "
-                "each spelling that the cells have."
-            )
+        refuse_near_misses(values[~kept], wanted, f"keep[{name!r}]")
         return kept, found[:_MOST_EXAMPLES] + values[kept].tolist()
 
     def check_kept(self, seen: Iterable[Mapping[Hashable, list[Any]]]) -> None:
@@ -146,10 +142,6 @@ class Selection:
         return subjects
 
 
-def _loosely(label: str) -> str:
-    return label.casefold().strip(" .")
-
-
 def _readings(value: Any) -> list[Any]:
     """A flag in a text file is spelled "1" or "True", and the caller may ask for 1 or True."""
     if isinstance(value, str):
@@ -188,7 +180,7 @@ def _map_series(subject_map: SubjectMap) -> pd.Series | None:
     return mapping
 
 
-def _marker_list(markers: Markers) -> list[Hashable]:
+def marker_list(markers: Markers) -> list[Hashable]:
     if not is_list_like(markers):
         return [markers]
     names = pd.Index(markers, tupleize_cols=False)

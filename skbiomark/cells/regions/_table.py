@@ -1,7 +1,6 @@
 """Find each region's rows in a table of cells."""
 
-from collections.abc import Hashable, Iterable
-from difflib import get_close_matches
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,9 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
-from ..._core.inputs.subjects import count_of, name_some
+from ..._core.inputs.columns import absent_column
+from ..._core.inputs.tables import decoded
+from ..._core.messages import count_of
 from ..._ext.cells.regroup import count_codes, number_small_ids, regroup
 from ._intensities import Intensities, float_dtype, map_in_threads, starts_of
 from ._selection import Selection
@@ -29,7 +30,7 @@ class CellTable:
     """
 
     def __init__(self, cells: pd.DataFrame, selection: Selection, n_jobs: int | None) -> None:
-        self._columns = {marker: _marker_column(cells, marker) for marker in selection.markers}
+        self._columns = {marker: marker_column(cells, marker) for marker in selection.markers}
         self.n_cells = len(cells)
 
         keys = [_id_column(cells, name) for name in selection.keys]
@@ -193,16 +194,6 @@ def _changes(keys: list[ExtensionArray]) -> NDArray[np.bool_]:
     return changes
 
 
-def absent_column(name: Hashable, columns: Iterable[Hashable], owner: str = "cells") -> ValueError:
-    by_spelling = {str(column).lower(): column for column in columns}
-    spelling = str(name).lower()
-    close = [each for each in by_spelling if spelling in each] if len(spelling) > 2 else []
-    close = close or get_close_matches(spelling, by_spelling)
-    hint = "The closest are" if close else "Its columns are"
-    names = name_some([by_spelling[each] for each in close or by_spelling], most=10)
-    return ValueError(f"{owner} has no column {name!r}. {hint} {names}.")
-
-
 def _column(cells: pd.DataFrame, name: Hashable) -> pd.Series:
     if name not in cells.columns:
         raise absent_column(name, cells.columns)
@@ -215,10 +206,10 @@ def _column(cells: pd.DataFrame, name: Hashable) -> pd.Series:
 def _id_column(cells: pd.DataFrame, name: Hashable) -> pd.Series:
     if name is not None and name not in cells.columns and name in cells.index.names:
         return pd.Series(cells.index.get_level_values(name), copy=False)
-    return _column(cells, name)
+    return decoded(_column(cells, name))
 
 
-def _marker_column(cells: pd.DataFrame, name: Hashable) -> pd.Series:
+def marker_column(cells: pd.DataFrame, name: Hashable) -> pd.Series:
     column = _column(cells, name)
     if not is_numeric_dtype(column.dtype) or is_complex_dtype(column.dtype):
         present = column.dropna().astype(object)

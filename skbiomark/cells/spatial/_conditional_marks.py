@@ -6,19 +6,24 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..._core.inputs.parameters import Floats, check_choice, check_count
-from ..._core.inputs.subjects import Order, count_of
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order
+from ..._core.inputs.parameters import check_choice, check_count, check_number
 from ..._core.jobs import Monitor, run_jobs
+from ..._core.messages import count_of
 from ..._ext.cells.pairs import CORRECTIONS, bin_moments
+from .._glossary import CELL_TERMS
 from ..regions._selection import Markers
 from ..summaries._quantiles import check_pool
-from ._images import Image, Images, Window, check_length
+from ._images import Image, Images, Window
 
 _STEPS = 512
 # Beyond this many bandwidths a normal kernel nears the smallest float.
 _KERNEL_REACH = 30
 
 
+@fill_docstrings(CELL_TERMS)
 def conditional_mark_index(
     cells: pd.DataFrame,
     *,
@@ -45,8 +50,14 @@ def conditional_mark_index(
 
     Parameters
     ----------
-    cells, subject, markers, order, roi, x, y, correction, window, n_jobs
-        As in :func:`random_labeling_test`.
+    cells : DataFrame
+        A row per cell, in any order.
+    subject : str or None, default="subject"
+        The column of the subjects' ids. None takes the table for one image.
+    {markers, order}
+    roi : str, optional
+        The column that tells a subject's images apart. It is needed if there are several.
+    {x, y}
     max_distance : float, optional
         One distance serves all images. By default it is the median of their default distances in
         :func:`random_labeling_test`, and is kept in the result's ``attrs["max_distance"]``. Give
@@ -54,12 +65,15 @@ def conditional_mark_index(
     bandwidth : float, optional
         The standard deviation of the normal kernel that smooths over distance. By default,
         Silverman's rule on each image's distances.
-    pool, min_cells
-        As in :func:`cell_quantiles`.
-    duplicates : {"raise", "keep"}
+    {correction, window, pool}
+    min_cells : int, default=10
+        An image with fewer cells is left out with a warning, and a subject left with none is
+        refused.
+    duplicates : {"raise", "keep"}, default="raise"
         What to do about cells at the same coordinates, which often mean that `roi` is missing.
-    return_curves : bool
+    return_curves : bool, default=False
         Also return the curves.
+    {n_jobs}
 
     Returns
     -------
@@ -67,9 +81,22 @@ def conditional_mark_index(
         A row per subject, with columns named like ``Ki67_aucmean`` and ``Ki67_aucvar``.
     curves : DataFrame
         If asked for, a row per image, marker and distance `r`, with the `mean` and `variance`.
+
+    References
+    ----------
+    {schlather}
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> cells = pd.DataFrame(rng.random((200, 2)), columns=["x", "y"])
+    >>> cells["Ki67"] = np.exp(-20 * (cells["x"] - 0.5) ** 2)
+    >>> conditional_mark_index(cells, subject=None, markers="Ki67").round(2).to_dict("records")
+    [{'Ki67_aucmean': 0.38, 'Ki67_aucvar': 0.13}]
     """
-    check_length("max_distance", max_distance)
-    check_length("bandwidth", bandwidth)
+    for parameter, length in (("max_distance", max_distance), ("bandwidth", bandwidth)):
+        if length is not None:
+            check_number(parameter, length)
     check_choice("correction", correction, CORRECTIONS)
     check_choice("duplicates", duplicates, ("raise", "keep"))
     check_pool(pool, roi)

@@ -2,20 +2,33 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from ..._core.inputs.parameters import Floats, check_choice, check_count, check_fraction
-from ..._core.inputs.subjects import Order, count_of
-from ..._core.jobs import Monitor, draw_seed, run_jobs
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order
+from ..._core.inputs.parameters import (
+    Seed,
+    check_choice,
+    check_count,
+    check_fraction,
+    check_number,
+    draw_seed,
+)
+from ..._core.jobs import Monitor, run_jobs
+from ..._core.messages import count_of
 from ..._ext.cells.pairs import CORRECTIONS, N_LANES, sum_products
+from .._glossary import CELL_TERMS
 from ..regions._selection import Markers
-from ._images import Image, Images, Pairs, Window, check_length
+from ._images import Image, Images, Pairs, Window
+
+MAX_DISTANCES = 10_000
 
 
+@fill_docstrings(CELL_TERMS)
 def random_labeling_test(
     cells: pd.DataFrame,
     *,
@@ -33,7 +46,7 @@ def random_labeling_test(
     level: float = 0.95,
     min_cells: int = 10,
     return_curves: bool = False,
-    random_state: Any = None,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
     """Test, in each image, that intensities are scattered over the cells at random.
@@ -45,33 +58,29 @@ def random_labeling_test(
     ----------
     cells : DataFrame
         A row per cell, in any order.
-    subject, markers, order
-        As in :func:`cell_quantiles`. With ``subject=None`` the table is one image.
+    subject : str or None, default="subject"
+        The column of the subjects' ids. None takes the table for one image.
+    {markers, order}
     roi : str, optional
         The column that tells a subject's images apart. It is needed if there are several.
-    x, y : str
-        The columns of the cells' coordinates.
+    {x, y}
     max_distance : float, optional
         In the coordinates' units. By default, per image, a quarter of its shorter side, or less
         if that would reach over 1,000 neighbours a cell or 10 million pairs.
-    n_distances : int
-        The number of equal steps up to `max_distance`.
-    correction : {"isotropic", "translate", "none"}
+    n_distances : int, default=64
+        The number of equal steps up to `max_distance`, at most 10,000.
+    correction : {"isotropic", "translate", "none"}, default="isotropic"
         The edge correction. The test is exact with any.
-    window : (x_min, x_max, y_min, y_max), optional
-        The field that every image covers. By default, the box around each image's cells.
-    n_resamples : int
+    {window}
+    n_resamples : int, default=999
         The number of permutations.
-    level : float
+    level : float, default=0.95
         The share of curves that lie wholly within the envelope.
-    min_cells : int
+    min_cells : int, default=10
         An image with fewer cells is flagged and not tested.
-    return_curves : bool
+    return_curves : bool, default=False
         Also return the curves.
-    random_state : int, RandomState, Generator or None
-        Seeds the permutations. The result is the same at any `n_jobs`.
-    n_jobs : int, optional
-        The number of workers, as in joblib. Each takes one image at a time.
+    {random_state, n_jobs}
 
     Returns
     -------
@@ -81,12 +90,25 @@ def random_labeling_test(
     curves : DataFrame
         If asked for, a row per test and distance `r`: the observed `k`, its `expected` value and
         the envelope from `lower` to `upper`.
+
+    References
+    ----------
+    {myllymaki}
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> cells = pd.DataFrame(rng.random((200, 2)), columns=["x", "y"])
+    >>> cells["Ki67"] = np.exp(-20 * (cells["x"] - 0.5) ** 2)
+    >>> random_labeling_test(cells, subject=None, markers="Ki67")["p_value"].item() < 0.05
+    True
     """
-    check_length("max_distance", max_distance)
+    if max_distance is not None:
+        check_number("max_distance", max_distance)
     check_choice("correction", correction, CORRECTIONS)
     test = _EnvelopeTest(
         max_distance,
-        check_count("n_distances", n_distances),
+        check_count("n_distances", n_distances, 1, MAX_DISTANCES),
         correction,
         check_count("n_resamples", n_resamples),
         check_fraction("level", level),

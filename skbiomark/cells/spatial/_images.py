@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,15 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..._core.inputs.parameters import Floats
-from ..._core.inputs.subjects import Order, count_of
+from ..._core.arrays import Floats
+from ..._core.inputs.order import Order
+from ..._core.messages import count_of
 from ..._ext.cells.pairs import measure_pairs
 from .._sources import Source
-from ..nested._nest import _arrays
+from ..nested._nest import cell_arrays
 from ..regions._intensities import Regions
 from ..regions._scales import Scale
-from ..regions._selection import Markers, Selection, _marker_list
-from ..regions._table import _marker_column
+from ..regions._selection import Markers, Selection, marker_list
+from ..regions._table import marker_column
 from ..summaries._summarize import summarize_cells
 
 Window = tuple[float, float, float, float]
@@ -91,7 +91,7 @@ class Images:
         window: Window | None,
         min_cells: int,
     ) -> Self:
-        names, bounds = _marker_list(markers), _checked_window(window)
+        names, bounds = marker_list(markers), _checked_window(window)
         if subject is None and (roi is not None or order is not None):
             raise ValueError("subject=None means one image, so roi and order do not apply.")
         if not isinstance(cells, pd.DataFrame):
@@ -102,13 +102,13 @@ class Images:
             cells, subject = cells.assign(image_=0), "image_"
         selection = Selection.checked([*names, *coordinates], subject, roi, order, None, None)
         for name in selection.markers:
-            if missing := _marker_column(cells, name).isna().sum():
+            if missing := marker_column(cells, name).isna().sum():
                 raise ValueError(
                     f"Column {name!r} is missing for {count_of(missing, 'cell')}. Spatial "
                     "statistics need each cell's position and intensities: remove those rows."
                 )
         source = Source(cells, None, None, "utf-8")
-        columns = summarize_cells(source, selection, _arrays, Scale(), min_cells, None)
+        columns = summarize_cells(source, selection, cell_arrays, Scale(), min_cells, None)
         regions = columns[0].regions
         keys = pd.DataFrame({subject: regions.subjects[regions.owners]})
         if regions.labels is not None:
@@ -129,11 +129,6 @@ class Images:
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
         keys = self.keys.take(image).reset_index(drop=True)
         return keys.assign(marker=pd.Index(self.markers).take(marker), **columns)
-
-
-def check_length(parameter: str, value: Any) -> None:
-    if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise ValueError(f"{parameter} must be a positive number, got {value!r}.")
 
 
 def _checked_window(window: Window | None) -> Floats | None:

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core.inputs.subjects import Order
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order
+from .._glossary import CELL_TERMS
 from .._sources import Cells, Source
 from ..regions._intensities import Intensities
 from ..regions._scales import Scale
@@ -17,6 +19,7 @@ from ._quantiles import check_pool, pooled
 from ._summarize import summarize_cells
 
 
+@fill_docstrings(CELL_TERMS)
 def mean_intensity(
     cells: Cells,
     *,
@@ -39,15 +42,23 @@ def mean_intensity(
 
     Parameters
     ----------
-    cells, subject, markers, order, roi, pool, min_cells, n_jobs
-        As in :func:`cell_quantiles`.
-    keep, transform, cofactor, subject_map, layer, decimal, encoding
-        As in :func:`cell_quantiles`.
+    {cells, subject, markers, order, roi, pool, min_cells, keep, transform, cofactor}
+    {subject_map, layer, decimal, encoding, n_jobs}
 
     Returns
     -------
     DataFrame
         A row per subject, with a column per marker named like ``Ki67_mean``.
+
+    References
+    ----------
+    {yi_index}
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"subject": list("aabb"), "Ki67": [1, 3, 2, 8]})
+    >>> mean_intensity(cells, markers="Ki67").to_dict()
+    {'Ki67_mean': {'a': 2.0, 'b': 5.0}}
     """
     check_pool(pool, roi)
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map)
@@ -56,6 +67,7 @@ def mean_intensity(
     return pooled(outcomes, pool, [f"{marker}_mean" for marker in selection.markers])
 
 
+@fill_docstrings(CELL_TERMS)
 def share_above(
     cells: Cells,
     *,
@@ -79,17 +91,26 @@ def share_above(
 
     Parameters
     ----------
-    cells, subject, markers, order, roi, pool, min_cells, n_jobs
-        As in :func:`cell_quantiles`.
-    keep, transform, cofactor, subject_map, layer, decimal, encoding
-        As in :func:`cell_quantiles`.
+    {cells, subject, markers}
     threshold : float or mapping
         One threshold for all markers, or one for each by name, in the units that `transform` gives.
+    {order, roi, pool, min_cells, keep, transform, cofactor, subject_map, layer, decimal}
+    {encoding, n_jobs}
 
     Returns
     -------
     DataFrame
         A row per subject, with a column per marker named like ``Ki67_share``, from 0 to 1.
+
+    References
+    ----------
+    {yi_index}
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"subject": list("aabb"), "Ki67": [1, 3, 2, 8]})
+    >>> share_above(cells, markers="Ki67", threshold=2.5).to_dict()
+    {'Ki67_share': {'a': 0.5, 'b': 0.5}}
     """
     check_pool(pool, roi)
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map)

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order
+from ..._core.inputs.parameters import check_choice
 from ..._core.inputs.quantile_names import Grid, probability_grid, quantile_name
-from ..._core.inputs.subjects import Order
+from .._glossary import CELL_TERMS
 from .._sources import Cells, Source
-from ..regions._intensities import POOLS, Intensities, check_choice
+from ..regions._intensities import POOLS, Intensities
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
 from ._definitions import METHODS, segment_quantiles
@@ -51,6 +54,7 @@ def check_pool(pool: str, roi: Hashable | None) -> None:
         raise ValueError(f"pool={pool!r} combines regions, so `roi` must name their column.")
 
 
+@fill_docstrings(CELL_TERMS)
 def cell_quantiles(
     cells: Cells,
     *,
@@ -77,44 +81,8 @@ def cell_quantiles(
 
     Parameters
     ----------
-    cells : table, AnnData, path or list of paths
-        A row per cell, in any order: a pandas, polars or Arrow table, an Arrow data set, AnnData,
-        or the files and folders that :func:`read_cells` takes. Files are streamed.
-    subject : str, default="subject"
-        The column, or index level, that holds the subjects' ids.
-    markers : str or list of str
-        The columns of intensities.
-    order : sequence of ids, optional
-        The rows to return, usually ``clinical.index``. Repeated ids, ids without cells and ids of
-        another type are refused. By default, all subjects, sorted.
-    roi : str, optional
-        The column that tells a subject's regions (cores, images) apart. Quantiles are then taken
-        in each region and pooled. By default a subject's cells form one sample.
-    probs : int or sequence of float, default=19
-        A count m, meaning j / (m + 1) for j = 1 ... m, or the increasing probabilities themselves.
-    pool : {"mean", "median", "min", "max"}, default="mean"
-        How the regions' quantiles are combined at each probability. Regions weigh equally.
-    method : str, default="inverted_cdf"
-        Any method of :func:`numpy.quantile`. The default is the ceil(n p)-th smallest of n values.
-        Unlike NumPy's, the product n p is exact: 100 x 0.07 is 7, not 7.000000000000001.
-    min_cells : int, default=1
-        A subject with fewer measured cells is refused. With `roi`, a region with fewer is left
-        out, with a warning that names it, and a subject left with no region is refused.
-    keep : dict, optional
-        The cells to use, such as ``{"phenotype": "Tumor"}``. A list allows several values, and a
-        cell must match in every column. A value that no cell has is refused.
-    transform : {"log", "log1p", "asinh"}, optional
-        Applied to the intensities, in double precision. Values outside its domain are refused.
-    cofactor : float, default=1
-        With "asinh", the intensities are first divided by it.
-    subject_map : dict or Series, optional
-        The subject of each value in the `subject` column, which is then usually ``"image"``.
-    layer : str, optional
-        The layer of AnnData to read instead of ``X``.
-    decimal, encoding
-        For text files, as in :func:`read_cells`.
-    n_jobs : int, optional
-        The number of threads, as in joblib. Under its Dask backend, workers read the files.
+    {cells, subject, markers, order, roi, probs, pool, method, min_cells, keep, transform}
+    {cofactor, subject_map, layer, decimal, encoding, n_jobs}
 
     Returns
     -------
@@ -124,6 +92,10 @@ def cell_quantiles(
     See Also
     --------
     nest_cells, CellQuantiles : The same computation as a pipeline step.
+
+    References
+    ----------
+    {yi_index}
 
     Examples
     --------

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core.inputs.subjects import count_of, name_some
+from ..._core.inputs.parameters import check_count
+from ..._core.messages import count_of, name_some, warn_user
 from .._sources import Source
-from ..regions._intensities import Regions, _warn, check_min_cells
+from ..regions._intensities import Regions
 from ..regions._scales import Scale
 from ..regions._selection import Selection
 from ..regions._table import CellTable
@@ -34,7 +35,7 @@ def summarize_cells(
     min_cells: int,
     n_jobs: int | None,
 ) -> list[MarkerSummary]:
-    check_min_cells(min_cells)
+    check_count("min_cells", min_cells)
     cells = source.open(selection)
     if isinstance(cells, pd.DataFrame):
         if not len(cells):
@@ -82,9 +83,9 @@ def checked_outcomes(
     if total := sum(missing.values()):
         counts = [f"{count:,} of {marker!r}" for marker, count in missing.items()]
         noun = "intensity" if total == 1 else "intensities"
-        _warn(f"Left out {total:,} missing {noun}: {name_some(counts, quote=False)}.")
+        warn_user(f"Left out {total:,} missing {noun}: {name_some(counts, quote=False)}.")
     if small:
-        _warn(
+        warn_user(
             f"Left out {count_of(len(small), 'region')} below min_cells={min_cells}: "
             f"{name_some(small, quote=False)}."
         )

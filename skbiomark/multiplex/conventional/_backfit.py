@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..wells._calibration import Calibration, Floats, index_calibrations, rows_by_code
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from .._glossary import MULTIPLEX_TERMS
+from ..wells._calibration import Calibration, index_calibrations, rows_by_code
 from ..wells._checks import AcrossPlates, check_wells, is_fitted
 from ..wells._table import ControlBeads
 from ._curve import CurveModel, StandardCurve, fit_standard_curve
@@ -26,6 +29,7 @@ FLAGS = (
 _RANK = {flag: rank for rank, flag in enumerate(FLAGS)}
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def backfit(
     wells: pd.DataFrame,
     *,
@@ -39,13 +43,12 @@ def backfit(
 
     Parameters
     ----------
-    wells : DataFrame
-        A row per well and analyte, from `read_plates` or built by hand.
+    {wells}
     across_plates, control_beads : optional
         As in `check_wells`.
     model, power : optional
         As in `fit_standard_curve`.
-    per_well : bool, default False
+    per_well : bool, default=False
         Invert every row by itself, standards and controls too, and combine nothing.
 
     Returns
@@ -55,6 +58,17 @@ def backfit(
         undone; NaN out of range), ``flag``, ``unit``, and the ``n_wells`` that it rests on.
         With ``per_well``, the analytes' rows of `wells` with ``estimate``, ``flag`` and
         ``recovery`` (percent of nominal) added.
+
+    References
+    ----------
+    {gottschalk}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> backfit(study.wells)["flag"].value_counts().to_dict()
+    {'ok': 29, 'extrapolated_low': 1}
     """
     if per_well and across_plates is None:
         across_plates = "distinct"

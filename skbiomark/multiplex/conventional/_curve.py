@@ -1,15 +1,18 @@
 """The conventional standard curve: a logistic fitted by generalised least squares."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import fdtrc
 
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.parameters import check_choice, check_number
 from ..._ext.multiplex.logistic_curve import fit_logistic
-from ..wells._calibration import Calibration, Floats
+from .._glossary import MULTIPLEX_TERMS
+from ..wells._calibration import Calibration
 
 CurveModel = Literal["5pl", "4pl"]
 
@@ -20,6 +23,7 @@ _ALWAYS_FLAT_BELOW, _NEVER_FLAT_ABOVE, _FLAT_P_VALUE = 1.2, 5.0, 0.01
 _HOOK_SHARE = 0.8
 
 
+@fill_docstrings()
 @dataclass(frozen=True, slots=True)
 class StandardCurve:
     """A fitted curve, ``lower + (upper - lower) / (1 + (x / midpoint) ** slope) ** asymmetry``.
@@ -42,6 +46,16 @@ class StandardCurve:
         The range of the standards fitted.
     hook_signal : float
         The mean signal of the top standard if it shows a hook, or else NaN.
+
+    References
+    ----------
+    {gottschalk}
+
+    Examples
+    --------
+    >>> curve = StandardCurve("ok", "4pl", lower=0, upper=100, midpoint=10, slope=-1, asymmetry=1)
+    >>> float(curve.predict(10)), round(float(curve.invert(75)), 6)
+    (50.0, 30.0)
     """
 
     status: str
@@ -64,20 +78,53 @@ class StandardCurve:
         return self.slope < 0
 
     def predict(self, concentration: ArrayLike) -> Floats:
-        """Return the mean signal, background included, at concentrations in the well."""
+        """Return the mean signal, background included, at concentrations in the well.
+
+        Parameters
+        ----------
+        concentration : array-like of float
+            In the well.
+
+        Returns
+        -------
+        ndarray
+            A signal for each.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             exponent = self.slope * np.log(np.divide(concentration, self.midpoint))
             share = np.exp(-self.asymmetry * np.logaddexp(0, exponent))
         return self.background + self.lower + (self.upper - self.lower) * share
 
     def invert(self, signal: ArrayLike) -> Floats:
-        """Return the concentrations in the well that give signals; 0 or inf past an asymptote."""
+        """Return the concentrations in the well that give signals; 0 or inf past an asymptote.
+
+        Parameters
+        ----------
+        signal : array-like of float
+            With the background included.
+
+        Returns
+        -------
+        ndarray
+            A value for each signal.
+        """
         with np.errstate(divide="ignore", over="ignore"):
             odds = np.expm1(np.abs(np.log(self._share(signal))) / self.asymmetry)
             return self.midpoint * odds ** (1 / self.slope)
 
     def sensitivity(self, signal: ArrayLike) -> Floats:
-        """Return the change in signal per unit of log concentration, at given signals."""
+        """Return the change in signal per unit of log concentration, at given signals.
+
+        Parameters
+        ----------
+        signal : array-like of float
+            With the background included.
+
+        Returns
+        -------
+        ndarray
+            A value for each signal.
+        """
         share = self._share(signal)
         steepness = -self.slope * self.asymmetry * (self.upper - self.lower)
         return steepness * share * (1 - share ** (1 / self.asymmetry))
@@ -87,6 +134,7 @@ class StandardCurve:
         return np.clip(above_lower / (self.upper - self.lower), 0, 1)
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def fit_standard_curve(
     calibration: Calibration, *, model: CurveModel = "5pl", power: float | None = None
 ) -> StandardCurve:
@@ -96,21 +144,30 @@ def fit_standard_curve(
     ----------
     calibration : Calibration
         The standards and blanks.
-    model : {"5pl", "4pl"}, default "5pl"
-        With fewer than six levels the fit is a 4PL in any case, and it needs four.
-    power : float, optional
-        The power of the mean to which a well's standard deviation is proportional. By default
-        it is estimated between 0.5 and 1, or is 1 with under five residual degrees of freedom.
+    {model, power}
 
     Returns
     -------
     StandardCurve
         Check its ``status``: standards that are flat or too few raise no error.
+
+    References
+    ----------
+    {gottschalk}
+
+    Examples
+    --------
+    >>> from skbiomark.multiplex import plate_calibrations
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> calibration = plate_calibrations(study.wells)["plate1", "A"]
+    >>> curve = fit_standard_curve(calibration)
+    >>> curve.status, curve.model
+    ('ok', '5pl')
     """
-    if model not in ("5pl", "4pl"):
-        raise ValueError(f"model must be '5pl' or '4pl', got {model!r}.")
-    if power is not None and not (isinstance(power, Real) and 0 <= power <= 2):
-        raise ValueError(f"power must be a number from 0 to 2, or None, got {power!r}.")
+    check_choice("model", model, ("5pl", "4pl"))
+    if power is not None:
+        check_number("power", power, 0, 2, "both")
     x, y, count = calibration.concentration, calibration.signal, calibration.n_wells
     blanks = calibration.blank_n_wells
     background = float(calibration.blank_signal @ blanks / blanks.sum()) if blanks.size else 0.0

@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.parameters import check_number
+from .._glossary import MULTIPLEX_TERMS
 from ..wells._calibration import Calibration
 from ..wells._checks import check_wells
 from ..wells._table import ControlBeads
@@ -13,6 +16,7 @@ _KEYS = ["plate", "analyte"]
 _LOD_STANDARD_DEVIATIONS = 3
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def plate_quality(
     wells: pd.DataFrame,
     *,
@@ -27,30 +31,40 @@ def plate_quality(
 
     Parameters
     ----------
-    wells : DataFrame
-        A row per well and analyte, from `read_plates` or built by hand.
-    control_beads : str, list of str or dict, optional
-        As in `check_wells`. Each gets a row with its signals and counts, and no curve.
+    {wells, control_beads}
     model, power : optional
         As in `fit_standard_curve`.
-    recovery : (float, float), default (70, 130)
+    recovery : (float, float), default=(70, 130)
         The percentages of its nominal concentration between which a standard passes.
-    max_cv : float, default 25
+    max_cv : float, default=25
         The largest CV of its wells' concentrations, in percent, at which a standard passes.
-    min_beads : float, default 35
+    min_beads : float, default=35
         A reading from fewer beads is counted as low.
 
     Returns
     -------
     DataFrame
-        A row per plate and analyte. The manual's page on plates defines each column.
+        A row per `plate` and `analyte`: the curve's `status`, `model`, `unit` and `hook`; `lod`,
+        `lloq` and `uloq`; `n_levels` and `n_levels_passing`; the least, median and greatest
+        recovery of the standards and of the controls; `replicate_cv`; `blank_signal`,
+        `median_signal` and `max_signal`; and `n_readings`, `n_missing` and `n_low_beads`. A control
+        bead has signals and counts, and no curve.
+
+    References
+    ----------
+    {gottschalk}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> plate_quality(study.wells)[["status", "n_levels"]].to_dict("records")
+    [{'status': 'ok', 'n_levels': 10}]
     """
     if np.shape(recovery) != (2,) or not 0 <= recovery[0] < 100 < recovery[1]:
         raise ValueError(f"recovery must be two percentages around 100, got {recovery!r}.")
-    if not (max_cv > 0 and min_beads >= 0):
-        raise ValueError(
-            f"max_cv must be positive and min_beads not negative, got {max_cv} and {min_beads}."
-        )
+    check_number("max_cv", max_cv, closed="right")
+    check_number("min_beads", min_beads, closed="left")
     table = check_wells(wells, across_plates="distinct", control_beads=control_beads)
     plates = fit_plates(table, model, power)
     pairs = zip(plates.calibrations, plates.curves, strict=True)

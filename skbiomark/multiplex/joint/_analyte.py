@@ -7,13 +7,13 @@ from zlib import crc32
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ..._core.jobs import Monitor
 from ..._core.mcmc.chains import Targets
 from ..conventional._curve import fit_standard_curve
 from ..wells._calibration import Calibration, Readings
 from ._pilot import CurvePilot
-from ._plates import Assumptions, Plate, PlateSet, Points, Positions, sample_readings
+from ._plates import Assumptions, Plate, PlateSet, Points, sample_readings
 from ._quadrature import ConcentrationPosterior, Population, Quadrature
 from ._regression import Regression, SampleDesign
 from ._sampling import AnalyteRun, AnalyteSampler, Latents

@@ -1,6 +1,5 @@
 """Find the analytes, groups, subjects and covariates in the model's input."""
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,13 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core.inputs.covariates import CovariateCoding
-from ..._core.inputs.parameters import Floats, check_same_subjects, refuse_subjects
-from ..._core.inputs.tables import as_table
+from ..._core.arrays import Floats
+from ..._core.inputs.columns import absent_column
+from ..._core.inputs.covariates import CovariateCoding, refuse_ids
+from ..._core.inputs.subjects import match_subjects
+from ..._core.inputs.tables import as_column, as_pandas, as_table, decoded, label_codes
+from ..._core.messages import refuse_subjects, warn_user
 from ..wells._calibration import Readings
 from ._regression import SampleDesign
 
-# Whole numbers with more distinct values than this are a count or a measurement, not labels.
+# Numbers with more distinct values than this are a count or a measurement, not labels.
 _MAX_NUMERIC_CLASSES = 10
 
 
@@ -29,33 +31,29 @@ def check_nested(X: Any) -> pd.DataFrame:
 
 
 def read_cells(X: pd.DataFrame, analyte: Hashable) -> list[Readings]:
-    require_column(X, analyte)
     cells = X[analyte].tolist()
     is_other = np.array([not isinstance(cell, Readings) for cell in cells])
     refuse_subjects(is_other, X.index, f"Column {analyte!r} has no nested wells")
     return cells
 
 
-def require_column(X: pd.DataFrame, name: Hashable) -> None:
+def _read_column(X: pd.DataFrame, name: Hashable) -> pd.Series:
     if name not in X.columns:
-        raise ValueError(f"X has no column {name!r}; its feature names are {X.columns.tolist()}.")
+        raise absent_column(name, X.columns, "X")
+    return decoded(X[name])
 
 
 def read_labels(X: pd.DataFrame, y: Any, group: Hashable | None) -> pd.Series | None:
     """Return the groups, from their column or else from `y` if that holds class labels."""
-    if isinstance(y, pd.Series | pd.DataFrame) or np.ndim(y):
-        check_same_subjects(X.index, y, "y")
+    match_subjects({"X": X, "y": y})
     if group is not None:
-        require_column(X, group)
-        labels = X[group]
-    else:
-        if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
-            y = y.iloc[:, 0]
-        if np.ndim(y) != 1 or np.asarray(y).dtype.names:
-            return None
-        labels = pd.Series(y).infer_objects()
-        if not _holds_classes(labels):
-            return None
+        labels = _read_column(X, group)
+    elif (
+        y is None
+        or (columns := as_pandas(y)).shape[1:] > (1,)
+        or not _holds_classes(labels := as_column(columns, "y"))
+    ):
+        return None
     source = "y" if group is None else repr(group)
     refuse_subjects(labels.isna().to_numpy(), X.index, f"The group ({source}) is missing")
     return labels
@@ -64,9 +62,7 @@ def read_labels(X: pd.DataFrame, y: Any, group: Hashable | None) -> pd.Series | 
 def _holds_classes(labels: pd.Series) -> bool:
     if not pd.api.types.is_numeric_dtype(labels.dtype):
         return True
-    distinct = labels.dropna().unique().astype(float)
-    most = max(min(_MAX_NUMERIC_CLASSES, len(labels) // 2), 2)
-    return len(distinct) <= most and bool(np.all(distinct == distinct.round()))
+    return labels.nunique() <= max(min(_MAX_NUMERIC_CLASSES, len(labels) // 2), 2)
 
 
 @dataclass(frozen=True)
@@ -104,13 +100,10 @@ class AssayColumns:
                 classes, codes = np.unique(np.asarray(labels), return_inverse=True)
             except TypeError:
                 raise ValueError("The groups mix text and numbers; give them one type.") from None
+            refuse_ids("The group", pd.Index(classes), len(X))
             if isinstance(labels.dtype, pd.CategoricalDtype):
                 reference = int(codes[labels.cat.codes.argmin()])
-        subjects = None
-        if subject is not None:
-            require_column(X, subject)
-            refuse_subjects(X[subject].isna().to_numpy(), X.index, f"Column {subject!r} is missing")
-            subjects = pd.factorize(X[subject], sort=True)[0]
+        subjects = None if subject is None else label_codes(_read_column(X, subject))[0]
         names = ["all"] if classes is None else [str(label) for label in classes]
         study = SampleDesign(
             codes, names, (coded - centre) / scales, coding.column_names, scales, subjects
@@ -119,8 +112,6 @@ class AssayColumns:
         return cls(analytes, coding, centre, scales, classes, reference), study
 
     def covariates(self, X: pd.DataFrame) -> Floats:
-        for covariate in self.coding.covariates:
-            require_column(X, covariate.name)
         return (self.coding.encode(X) - self.centre) / self.scales
 
 
@@ -134,8 +125,7 @@ def _warn_if_confounded(study: SampleDesign) -> None:
         else:
             repeated.append(name)
     if repeated:
-        warnings.warn(
+        warn_user(
             f"The covariates {repeated} are constant, or repeat the groups or other covariates, "
             "so only the prior tells their effects apart. Drop them from X.",
-            stacklevel=4,
         )

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._ext.common.nuts import LogDensity
 
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ..._ext.multiplex.assay import mean_and_variance
-from ._plates import PlateSet, Points, Positions
+from ._plates import PlateSet, Points
 
 # Nodes are this many standard errors of log concentration apart, under a low draw of the noise,
 _SPACING = 1.3
@@ -20,21 +20,21 @@ _FINE_STEP = 0.1
 
 @dataclass(frozen=True)
 class Lattice:
-    """A lane is a plate at a dilution, and a track is the set of lanes on which a sample was read.
+    """A series is the set of dilutions, each on its plate, at which a sample was read.
 
-    The samples of a track share its nodes, which are log concentrations in the first lane's
-    wells: a sample's own plus its `shift`. `finest` is the least prior variance that the nodes
-    can resolve, at each of them.
+    The samples of a series share its nodes, which are log concentrations in the wells of its
+    first dilution: a sample's own plus its `shift`. `finest` is the least prior variance that the
+    nodes can resolve, at each of them.
     """
 
     points: Points
     nodes: Floats
     log_widths: Floats
     node_bounds: Positions
-    lane_plate: Positions
-    lane_offset: Floats
-    lane_bounds: Positions
-    track: Positions
+    dilution_plate: Positions
+    dilution_offset: Floats
+    dilution_bounds: Positions
+    series: Positions
     first_point: Positions
     shift: Floats
     finest: Floats
@@ -45,12 +45,12 @@ class Lattice:
         first_point = np.flatnonzero(np.diff(points.sample, prepend=-1))
         shift = points.offset[first_point]
         relative = (points.offset - shift[points.sample]).round(9)
-        lanes = list(zip(points.plate.tolist(), relative.tolist(), strict=True))
-        tracks: dict[tuple[tuple[int, float], ...], int] = {}
-        ends = [*first_point[1:], len(lanes)]
-        track = np.array(
+        dilutions = list(zip(points.plate.tolist(), relative.tolist(), strict=True))
+        numbers: dict[tuple[tuple[int, float], ...], int] = {}
+        ends = [*first_point[1:], len(dilutions)]
+        series = np.array(
             [
-                tracks.setdefault(tuple(lanes[a:b]), len(tracks))
+                numbers.setdefault(tuple(dilutions[a:b]), len(numbers))
                 for a, b in zip(first_point, ends, strict=True)
             ],
             np.intp,
@@ -65,8 +65,8 @@ class Lattice:
         information = _information(plates, positions, x)
         n_wells = np.add.reduceat(points.n_wells, points.bounds[:-1])
         nodes = []
-        for number, members in enumerate(tracks):
-            own = track == number
+        for number, members in enumerate(numbers):
+            own = series == number
             total = sum(
                 np.median(n_wells[first_point[own] + k])
                 * np.interp(x + offset, x, information[plate])
@@ -80,20 +80,22 @@ class Lattice:
             np.concatenate(nodes),
             np.log(widths),
             np.cumsum([0, *map(len, nodes)], dtype=np.intp),
-            np.array([plate for members in tracks for plate, _ in members], np.intp),
-            np.array([offset for members in tracks for _, offset in members]),
-            np.cumsum([0, *map(len, tracks)], dtype=np.intp),
-            track,
+            np.array([plate for members in numbers for plate, _ in members], np.intp),
+            np.array([offset for members in numbers for _, offset in members]),
+            np.cumsum([0, *map(len, numbers)], dtype=np.intp),
+            series,
             first_point,
             shift,
             0.6 * widths**2,
         )
 
-    def lane_nodes(self) -> list[Floats]:
-        """Each lane's log concentrations in the well."""
-        by_track = np.split(self.nodes, self.node_bounds[1:-1])
-        tracks = np.repeat(np.arange(len(by_track)), np.diff(self.lane_bounds))
-        return [by_track[k] + offset for k, offset in zip(tracks, self.lane_offset, strict=True)]
+    def dilution_nodes(self) -> list[Floats]:
+        """Each dilution's log concentrations in the well."""
+        by_series = np.split(self.nodes, self.node_bounds[1:-1])
+        owners = np.repeat(np.arange(len(by_series)), np.diff(self.dilution_bounds))
+        return [
+            by_series[k] + offset for k, offset in zip(owners, self.dilution_offset, strict=True)
+        ]
 
 
 def _information(plates: PlateSet, positions: Floats, x: Floats) -> Floats:

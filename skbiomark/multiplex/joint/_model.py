@@ -1,23 +1,29 @@
 """The estimator that turns nested wells into concentrations and comparisons of groups."""
 
-import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from itertools import combinations
-from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.inputs.parameters import Floats, check_choice, check_count
-from ..._core.inputs.tables import check_input_features, record_columns
-from ..._core.jobs import Monitor, draw_seed, run_jobs
-from ..._core.mcmc.chains import Targets, warn_if_unconverged
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.columns import check_input_features, match_columns, record_columns
+from ..._core.inputs.outcomes import OutcomeLike
+from ..._core.inputs.parameters import Seed, check_choice, check_count, check_number, draw_seed
+from ..._core.inputs.subjects import RepeatedIds, match_subjects, read_sample_weight
+from ..._core.inputs.tables import ColumnLike
+from ..._core.jobs import Monitor, run_jobs
+from ..._core.mcmc.chains import Targets
+from ..._core.mcmc.draws import tree_name, warn_about_sampling
+from ..._core.messages import warn_user
+from .._glossary import MULTIPLEX_TERMS
 from ..wells._calibration import Readings
 from ..wells._checks import PlateWarning
 from . import _results
@@ -28,8 +34,14 @@ from ._regression import SampleDesign
 from ._results import Measured
 
 _N_WARMUP, _N_DRAWS = 80, 400
+_NAME_THE_SUBJECT = "Put the ids in a column of X and name it in subject."
 
 
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+@fill_docstrings(MULTIPLEX_TERMS)
 class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Hill and Slate's joint model of background, standard curves and concentrations.
 
@@ -43,20 +55,17 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         The groups to compare. Without it they are the class labels in `y`, if it holds any.
     subject : column name, optional
         Gives each subject a random intercept, for paired and repeated samples.
-    model : {"5pl", "4pl"}
+    model : {"5pl", "4pl"}, default="5pl"
         The standard curve.
-    variance : {"sum", "switch"}
+    variance : {"sum", "switch"}, default="sum"
         A well's variance is the background's plus a power of its net signal, or switches from
         one to the other at the lowest standard.
-    df : float
+    df : float, default=4
         The degrees of freedom of the wells' Student t errors; ``np.inf`` makes them normal.
-    max_draws : int
+    max_draws : int, default=8000
         The cap on draws per chain. Four chains run until R-hat is at most 1.01 and the bulk and
         tail effective sample sizes are at least 400.
-    random_state : int, Generator or None
-        The same seed gives the same result at any `n_jobs`.
-    n_jobs : int or None
-        Analytes, and then chains, run in this many threads.
+    {random_state, n_jobs}
 
     Attributes
     ----------
@@ -69,6 +78,24 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
     diagnostics_ : DataFrame
         `r_hat`, `ess_bulk`, `ess_tail` and the share of `divergent` draws, by analyte, run and
         parameter. The "pooled" run gives concentrations, and the "grouped" run comparisons.
+    converged_ : bool
+        Whether every run met its targets.
+    {n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {hill_slate, gottschalk}
+
+    Examples
+    --------
+    >>> from skbiomark.multiplex import nest_wells
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> X = nest_wells(study.wells, order=study.clinical.index)
+    >>> model = MultiplexConcentrationModel().fit(X, study.clinical["group"])
+    >>> table = model.contrasts()
+    >>> bool(table["lower"].iloc[0] > 1), table["flag"].iloc[0]
+    (True, 'ok')
     """
 
     def __init__(
@@ -80,8 +107,8 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         variance: str = "sum",
         df: float = 4,
         max_draws: int = 8000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.group = group
         self.subject = subject
@@ -92,8 +119,18 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        """Fit every analyte. A survival or continuous `y` is ignored."""
+    def fit(self, X: pd.DataFrame, y: OutcomeLike | None = None) -> Self:
+        """Fit every analyte.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         settings = self._settings()
         columns, study = AssayColumns.learn(check_nested(X), y, self.group, self.subject)
         jobs, skipped, lost = {}, {}, []
@@ -110,7 +147,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
             raise ValueError(f"No analyte can be fitted: {', '.join(lost)}.")
         if lost:
             message = f"These cannot be fitted, so their samples get no value: {', '.join(lost)}."
-            warnings.warn(message, PlateWarning, stacklevel=2)
+            warn_user(message, PlateWarning)
 
         n_steps = len(jobs) * (1 if study.is_pooled else 2) * settings.targets.n_steps
         fits = run_jobs(_fit_analyte, list(jobs.values()), self.n_jobs, "Sampling", n_steps)
@@ -122,11 +159,14 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         runs = {
             f"{fit.name} ({label})": run.draws for fit in fits for label, run in fit.runs.items()
         }
-        warn_if_unconverged(runs, settings.targets)
+        self.converged_ = all(draws.converged for draws in runs.values())
+        self._repeated_ids = RepeatedIds.among(X.index) if self.subject is None else RepeatedIds()
+        warn_about_sampling(runs)
         return self
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The sorted groups."""
         check_is_fitted(self)
         if self._columns.classes is None:
             raise AttributeError("The model was fitted without groups.")
@@ -137,6 +177,15 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
 
         They depend on no group, covariate or outcome, so they are safe features as they are.
         A sample with no usable reading of an analyte gets NaN.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A row per sample and a column for each of `analytes_`.
         """
         check_is_fitted(self)
         for analyte, fit in self._fits.items():
@@ -152,6 +201,10 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         self, X: pd.DataFrame, *, analyte: Hashable | None = None, level: float = 0.95
     ) -> pd.DataFrame:
         """Return each sample's concentration of each analyte, or of one, with its interval.
+
+        Parameters
+        ----------
+        {X, analyte, level}
 
         Returns
         -------
@@ -169,7 +222,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         return table
 
     def contrasts(
-        self, *, reference: Any = None, all_pairs: bool = False, level: float = 0.95
+        self, *, reference: Hashable | None = None, all_pairs: bool = False, level: float = 0.95
     ) -> pd.DataFrame:
         """Compare groups by fold change and AUC, at equal covariates.
 
@@ -177,10 +230,9 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         ----------
         reference : optional
             By default the first group: in sorted order, or in a categorical's own.
-        all_pairs : bool
+        all_pairs : bool, default=False
             Also compare the other groups with each other.
-        level : float
-            The intervals' probability.
+        {level}
 
         Returns
         -------
@@ -190,6 +242,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
             `auc_upper`; `flag`; and the samples with readings, `n_group` and `n_reference`.
         """
         classes = self._groups().tolist()
+        self._repeated_ids.refuse(_NAME_THE_SUBJECT)
         if len(classes) < 2:
             raise ValueError(f"There is only one group, {classes[0]!r}, so nothing to compare.")
         if reference is not None:
@@ -201,14 +254,30 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         return _results.contrast_table(fits, self.skipped_analytes_, classes, pairs, level)
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Return the posterior median and interval of every parameter, by analyte."""
+        """Return the posterior median and interval of every parameter, by analyte.
+
+        Parameters
+        ----------
+        {level}
+
+        Returns
+        -------
+        DataFrame
+            Indexed by analyte and parameter: `estimate`, `se` (the posterior SD), `lower`, `upper`
+            and `n_samples`.
+        """
         check_is_fitted(self)
+        self._repeated_ids.refuse(_NAME_THE_SUBJECT)
         return _results.parameter_table(self._fits, level)
 
     def curves(
         self, X: pd.DataFrame, *, analyte: Hashable | None = None, level: float = 0.95
     ) -> pd.DataFrame:
         """Return the standard curves of the plates in `X`, for one analyte or all.
+
+        Parameters
+        ----------
+        {X, analyte, level}
 
         Returns
         -------
@@ -223,9 +292,20 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         return pd.concat(tables, names=["analyte"]).reset_index(0).reset_index(drop=True)
 
     def predict_proba(self, X: pd.DataFrame) -> Floats:
-        """Return each group's probability, taking analytes as independent within a group."""
+        """Return each group's probability, taking analytes as independent within a group.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A row per sample and a column for each of `classes_`.
+        """
         self._groups()
-        covariates = self._columns.covariates(check_nested(X))
+        needed = [covariate.name for covariate in self._columns.coding.covariates]
+        covariates = self._columns.covariates(match_columns(self, check_nested(X), needed))
         log_odds = np.tile(np.log(self._group_sizes), (len(X), 1))
         for analyte, measured in self._measure(X, self.analytes_).items():
             for batch in measured.batches:
@@ -235,11 +315,33 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         return softmax(log_odds, axis=1)
 
     def predict(self, X: pd.DataFrame) -> NDArray[Any]:
-        """Return the most probable group."""
+        """Return the most probable group.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A label per sample.
+        """
         return self._groups()[self.predict_proba(X).argmax(axis=1)]
 
-    def score(self, X: pd.DataFrame, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the accuracy of `predict` or, without groups, the signals' mean log density."""
+    def score(
+        self, X: pd.DataFrame, y: OutcomeLike | None = None, sample_weight: ColumnLike | None = None
+    ) -> float:
+        """Return the accuracy of `predict` or, without groups, the signals' mean log density.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
         check_is_fitted(self)
         if self._columns.classes is None:
             df = self._fitted_settings.assumptions.df
@@ -248,17 +350,27 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
             raise ValueError("score needs the groups as y.")
         else:
             values = self.predict(X) == np.asarray(labels)
-        return float(np.average(values, weights=sample_weight))
+        rows = match_subjects({"X": X, "sample_weight": sample_weight})
+        return float(np.average(values, weights=read_sample_weight(sample_weight, rows)))
 
-    def to_datatree(self, analyte: Hashable | None = None, *, run: str | None = None) -> Any:
-        """Hand one analyte's draws to ArviZ. Without `analyte`, the tree has a branch for each.
+    def to_datatree(self, analyte: Hashable | None = None, *, run: str | None = None) -> "DataTree":
+        """Hand the draws to ArviZ.
 
-        `run` is "pooled" or, by default if there is one, "grouped".
+        Parameters
+        ----------
+        {analyte}
+        run : {"pooled", "grouped"}, optional
+            By default the grouped run, if there is one.
+
+        Returns
+        -------
+        xarray.DataTree
+            One analyte's `posterior` and `sample_stats`, or a branch with those for each analyte.
         """
         check_is_fitted(self)
         if analyte is None and len(self._fits) > 1:
             trees = {
-                fit.name.replace("/", "|"): self.to_datatree(name, run=run)
+                tree_name(fit.name): self.to_datatree(name, run=run)
                 for name, fit in self._fits.items()
             }
             return type(next(iter(trees.values())))(children=trees)
@@ -266,10 +378,20 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         check_choice("analyte", analyte, self.analytes_)
         fit = self._fits[analyte]
         check_choice("run", run, [None, *fit.runs])
-        return _results.run_as_datatree(fit.grouped if run is None else fit.runs[run])
+        return (fit.grouped if run is None else fit.runs[run]).draws.to_datatree()
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Return the names of the fitted analytes."""
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        """Return the names of the fitted analytes.
+
+        Parameters
+        ----------
+        {input_features}
+
+        Returns
+        -------
+        ndarray of str
+            The names of the columns of `transform`.
+        """
         check_input_features(self, input_features)
         return np.array([str(analyte) for analyte in self.analytes_], dtype=object)
 
@@ -284,10 +406,9 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
     def _settings(self) -> Settings:
         check_choice("model", self.model, ("5pl", "4pl"))
         check_choice("variance", self.variance, ("sum", "switch"))
-        if not (isinstance(self.df, Real) and self.df >= 1):
-            raise ValueError(f"df must be a number of at least 1, or np.inf, got {self.df!r}.")
+        df = check_number("df", self.df, 1, closed="both")
         return Settings(
-            Assumptions(self.model == "5pl", self.variance == "switch", float(self.df)),
+            Assumptions(self.model == "5pl", self.variance == "switch", df),
             Targets(_N_WARMUP, _N_DRAWS, check_count("max_draws", self.max_draws, 25)),
             draw_seed(self.random_state),
         )
@@ -297,15 +418,16 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         if self._columns.classes is None:
             raise ValueError(
                 "The model was fitted without groups. Name their column in `group`, or give class "
-                "labels as y: text, categories or up to 10 distinct whole numbers."
+                "labels as y: text, categories or up to 10 distinct numbers."
             )
         return self._columns.classes
 
-    def _measure(self, X: Any, analytes: Iterable[Hashable]) -> dict[Hashable, Measured]:
-        jobs = {a: (self._fits.get(a), read_cells(check_nested(X), a)) for a in analytes}
+    def _measure(self, X: pd.DataFrame, analytes: Sequence[Hashable]) -> dict[Hashable, Measured]:
+        table = match_columns(self, check_nested(X), analytes)
+        jobs = {a: (self._fits.get(a), read_cells(table, a)) for a in analytes}
         measured = run_jobs(Measured.of, list(jobs.values()), self.n_jobs, "Calibrating")
         runs = {name: run.draws for each in measured for name, run in each.new_runs.items()}
-        warn_if_unconverged(runs, self._fitted_settings.targets)
+        warn_about_sampling(runs)
         return dict(zip(jobs, measured, strict=True))
 
 

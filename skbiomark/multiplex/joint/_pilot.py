@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._ext.multiplex.assay import mean_and_variance
 from ..._ext.multiplex.assay_posterior import AssayPosterior
 from ._laplace import Laplace, find_mode

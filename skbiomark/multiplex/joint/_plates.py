@@ -8,11 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ..conventional._curve import StandardCurve
 from ..wells._calibration import Calibration, Readings
-
-Positions = NDArray[np.intp]
 
 # These orders are those of _ext/assay.pxd.
 LEVEL, LOG_SLOPE, LOG_BEND, LOG_ASYMMETRY, LOG_FLOOR, LOG_CV, BLANK_OFFSET = range(7)

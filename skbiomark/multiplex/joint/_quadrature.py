@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._ext.multiplex.assay import sample_log_likelihood
 from ._plates import Points
 

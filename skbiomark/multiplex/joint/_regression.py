@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from ..._core.inputs.parameters import Floats
-from ._plates import Positions
+from ..._core.arrays import Floats, Positions
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..._core.inputs.parameters import Floats, check_fraction
+from ..._core.arrays import Floats
 from ..._core.jobs import Monitor
-from ..._core.mcmc.chains import to_datatree
-from ..._core.mcmc.nuts import NutsChain
+from ..._core.mcmc.draws import summarize_draws, tail_probabilities
 from ..._ext.multiplex.assay import mean_and_variance
 from ..wells._calibration import Calibration, Readings
 from ._analyte import AnalyteFit, Curve, Measurement, calibrations_of, describe_plates
 from ._regression import population_auc
 from ._sampling import AnalyteRun
-
-
-def interval_probs(level: float) -> Floats:
-    return (1 + check_fraction("level", level) * np.array([-1, 1])) / 2
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,7 @@ class Measured:
         )
         for batch in self.batches:
             points = batch.points
-            ends[batch.present] = batch.posterior.quantiles(interval_probs(level))
+            ends[batch.present] = batch.posterior.quantiles(tail_probabilities(level))
             n_wells[batch.present] = np.bincount(
                 points.sample, np.add.reduceat(points.n_wells, points.bounds[:-1])
             )
@@ -105,7 +100,7 @@ class Measured:
             reach = np.concatenate([curve.plate.log_concentration, *in_well])
             x = np.linspace(reach.min() - 1, reach.max() + 0.5, 150)
             mean = mean_and_variance(curve.frame, curve.draws, x)[0] - curve.plate.shift
-            band = np.quantile(mean, np.append(0.5, interval_probs(level)), axis=0)
+            band = np.quantile(mean, np.append(0.5, tail_probabilities(level)), axis=0)
             columns = dict(zip(["estimate", "lower", "upper"], band, strict=True))
             plate = curve.plate.calibration.plate
             tables.append(pd.DataFrame({"plate": plate, "concentration": np.exp(x), **columns}))
@@ -134,7 +129,7 @@ def contrast_table(
     level: float,
 ) -> pd.DataFrame:
     rows, pairs = [], list(pairs)
-    probs = np.append(0.5, interval_probs(level))
+    probs = np.append(0.5, tail_probabilities(level))
     for analyte, fit in fits.items():
         sizes = np.zeros(len(classes), int)
         if fit is not None:
@@ -142,7 +137,7 @@ def contrast_table(
         for group, reference in pairs:
             values, flag = np.full(6, np.nan), skipped.get(analyte, "no_data")
             if fit is not None and sizes[group] and sizes[reference]:
-                run, names = fit.grouped, fit.regression.study.group_names
+                run, names = fit.grouped.draws, fit.regression.study.group_names
                 difference = run[f"mean[{names[group]}]"] - run[f"mean[{names[reference]}]"]
                 subject_sd = run["subject_sd"] if fit.regression.n_subjects else 0.0
                 sds = run[f"sd[{names[group]}]"], run[f"sd[{names[reference]}]"]
@@ -167,7 +162,7 @@ def contrast_table(
 def _contrast_flag(fit: AnalyteFit, *groups: str) -> str:
     if not fit.grouped.draws.converged:
         return "not_converged"
-    means = np.array([fit.grouped[f"mean[{group}]"] for group in groups])
+    means = np.array([fit.grouped.draws[f"mean[{group}]"] for group in groups])
     if (means < fit.limits[0]).mean(axis=(1, 2)).max() > 0.25:
         return "at_background"
     return "saturated" if (means > fit.limits[1]).mean(axis=(1, 2)).max() > 0.25 else "ok"
@@ -177,25 +172,15 @@ def parameter_table(fits: Mapping[Hashable, AnalyteFit], level: float) -> pd.Dat
     tables = {}
     for analyte, fit in fits.items():
         draws = fit.grouped.draws
-        values = draws.values[:, :, : len(draws.diagnostics)]
-        quantiles = np.quantile(values, np.append(0.5, interval_probs(level)), axis=(0, 1))
-        table = pd.DataFrame(quantiles.T, draws.diagnostics.index, ["estimate", "lower", "upper"])
+        table = pd.DataFrame(summarize_draws(draws.pooled, level, median=True), draws.names)
         tables[analyte] = table.assign(n_samples=len(fit.regression.group))
     return pd.concat(tables, names=["analyte", "parameter"])
 
 
 def diagnostics_table(fits: Mapping[Hashable, AnalyteFit]) -> pd.DataFrame:
     tables = {
-        (analyte, label): run.draws.diagnostics.assign(divergent=run["diverging"].mean())
+        (analyte, label): run.draws.diagnostics.assign(divergent=run.draws.divergent_share)
         for analyte, fit in fits.items()
         for label, run in fit.runs.items()
     }
     return pd.concat(tables, names=["analyte", "run", "parameter"])
-
-
-def run_as_datatree(run: AnalyteRun) -> Any:
-    statistics: dict[str, Any] = {name: run[name] for name in NutsChain.statistics}
-    statistics["diverging"] = statistics["diverging"] > 0
-    # A tree reads a slash in a name as a path.
-    posterior = {name.replace("/", "|"): run[name] for name in run.draws.diagnostics.index}
-    return to_datatree({"posterior": posterior, "sample_stats": statistics})

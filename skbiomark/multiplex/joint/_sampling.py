@@ -6,26 +6,20 @@ from typing import Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ..._core.jobs import Monitor
-from ..._core.mcmc.chains import N_CHAINS, Draws, Targets, sample_until_converged
+from ..._core.mcmc.chains import N_CHAINS, Targets, sample_until_converged
+from ..._core.mcmc.draws import TOLERATED_DIVERGENCE, Draws
 from ..._core.mcmc.nuts import NutsChain
 from ..._ext.multiplex.assay_posterior import AssayPosterior, unfold_means
 from ._laplace import Laplace
 from ._lattice import Lattice
 from ._pilot import CurvePilot, fit_curves
-from ._plates import (
-    LOG_BACKGROUND_CV,
-    POWER,
-    PlateSet,
-    Points,
-    Positions,
-    curve_parameters,
-)
+from ._plates import LOG_BACKGROUND_CV, POWER, PlateSet, Points, curve_parameters
 from ._regression import Regression
 
 _N_KEPT = 400
-_QUICK_DRAWS, _QUICK_ACCEPTANCE, _CAREFUL_ACCEPTANCE, _DIVERGENT_SHARE = 900, 0.8, 0.93, 0.01
+_QUICK_DRAWS, _QUICK_ACCEPTANCE, _CAREFUL_ACCEPTANCE = 900, 0.8, 0.93
 _GROUP_PRIOR_SD, _EFFECT_PRIOR_SD = 2.5, 2.0
 
 
@@ -91,18 +85,10 @@ class Latents:
 
 @dataclass(frozen=True)
 class AnalyteRun:
-    """`draws` holds the reported parameters and then the sampler's statistics.
-
-    `kept` holds evenly spaced positions, without the subjects' scores.
-    """
+    """`kept` holds evenly spaced positions, without the subjects' scores."""
 
     draws: Draws
     kept: Floats
-
-    def __getitem__(self, name: str) -> Floats:
-        """Return a parameter's or a statistic's values, by chain and draw."""
-        names = [*self.draws.diagnostics.index, *NutsChain.statistics]
-        return self.draws.values[:, :, names.index(name)]
 
 
 @dataclass(frozen=True)
@@ -123,7 +109,7 @@ class AnalyteSampler:
         quick = replace(self.targets, max_draws=min(self.targets.max_draws, _QUICK_DRAWS))
         run = self._run(laplace, laplace.typical_draws(), quick, _QUICK_ACCEPTANCE, rng)
         if quick == self.targets or (
-            run.draws.converged and run["diverging"].mean() < _DIVERGENT_SHARE
+            run.draws.converged and run.draws.divergent_share < TOLERATED_DIVERGENCE
         ):
             return run
         careful = replace(self.targets, n_warmup=3 * self.targets.n_warmup, n_draws=_QUICK_DRAWS)
@@ -178,10 +164,9 @@ class AnalyteSampler:
             )
         names = list(self._report(laplace.mode[None]))
         draws = sample_until_converged(chains, names, targets, self.monitor)
-        raw = slice(len(names), len(names) + size)
-        positions = draws.values[:, :, raw].reshape(-1, size)
+        positions = draws.extras.reshape(-1, size)
         kept = positions[np.linspace(0, len(positions) - 1, _N_KEPT).astype(int)]
-        return AnalyteRun(replace(draws, values=np.delete(draws.values, raw, axis=2)), kept)
+        return AnalyteRun(draws.without_extras(), kept)
 
     def _outputs(self, positions: Floats) -> Floats:
         """The reported parameters, and then the positions with the groups' means unfolded."""

@@ -1,14 +1,14 @@
 """Bio-Plex Manager exports: a table per analyte, or wide tables with a column per analyte."""
 
 import re
-import warnings
 from collections import Counter
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from ..._core.text.numbers import key
+from ..._core.messages import warn_user
+from ..._core.text.spelling import key
 from ..wells._addresses import normal_address
 from ..wells._checks import PlateWarning
 from ..wells._table import recode
@@ -212,9 +212,8 @@ def _separate_namesakes(table: pd.DataFrame) -> None:
     if names := samples.loc[samples.duplicated(keys), "sample"].unique().tolist():
         renamed = table["sample"] + " (" + table["type"] + ")"
         table["sample"] = table["sample"].where(~table["sample"].isin(names), renamed)
-        warnings.warn(
+        warn_user(
             f"The descriptions {names} each belong to several samples at one dilution, so their "
             "types were appended, as in 'name (X1)'. If they are replicates, rename them.",
             PlateWarning,
-            stacklevel=7,
         )

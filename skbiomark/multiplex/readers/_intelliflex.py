@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..._core.text.numbers import MISSING, key
+from ..._core.text.missing import NO_NUMBER
+from ..._core.text.spelling import key
 from ..wells._table import recode
 from ._names import role_of_name, role_of_type
 from ._sheets import Sheet, pick, require_addresses
@@ -68,4 +69,4 @@ def _read_table(sheet: Sheet, header: int, channel: str) -> pd.DataFrame:
 
 
 def _name_or_none(cell: str) -> str | None:
-    return None if cell.lower() in MISSING else cell
+    return None if cell.lower() in NO_NUMBER else cell

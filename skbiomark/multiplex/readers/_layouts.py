@@ -1,12 +1,12 @@
 """Plate layouts: what is in each well, as a grid or a list, joined by well address."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 
-from ..._core.text.numbers import plain_text
+from ..._core.messages import warn_user
+from ..._core.text.spelling import plain_text
 from ..wells._addresses import ROW_INDEX, normal_address
 from ..wells._checks import PlateWarning
 from ..wells._table import as_label, normal_role, recode
@@ -135,12 +135,11 @@ def apply_layout(wells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
     keep_name = (given["sample"] == "") | (reagent & (role == wells["role"]))
     unexplained = reagent & (given["sample"] != "") & (given["role"] == "")
     if (disputed := wells.loc[unexplained & given["dilution"].isna(), "well"]).size:
-        warnings.warn(
+        warn_user(
             f"On plate {plate!r} the layout names samples in wells {disputed.unique().tolist()}, "
             "which the instrument calls standards or blanks. They stay so; check the layout, or "
             "give the wells another role in a layout with a 'role' column.",
             PlateWarning,
-            stacklevel=4,
         )
     gap = ~wells["well"].isin(list(placed)) & (wells["sample"] == wells["well"])
     nominal = wells["concentration"].where(role == wells["role"])

@@ -6,7 +6,7 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from ..._core.text.numbers import key
+from ..._core.text.spelling import key
 from ..wells._addresses import ROW_INDEX
 from ..wells._table import recode
 from ._grids import grid_columns

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from ..._core.text.numbers import MISSING
+from ..._core.text.missing import NO_NUMBER
 from ..wells._table import recode
 
 _BLANK = re.compile(r"(background|blank|bkg)[\s_-]*\d*", re.IGNORECASE)
@@ -51,7 +51,7 @@ def _vendor_result(cell: str) -> tuple[str, str]:
         return cell, ""
     if cell == "---":
         return "", "outlier"
-    if cell.lower() in MISSING:
+    if cell.lower() in NO_NUMBER:
         return "", ""
     if _BELOW.match(cell):
         return "", "below_range"

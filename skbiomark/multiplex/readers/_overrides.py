@@ -1,6 +1,5 @@
 """The user's corrections to roles and to the standards' concentrations."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._core.inputs.subjects import name_some
-from ..._core.text.numbers import key
+from ..._core.messages import name_some, warn_user
+from ..._core.text.spelling import key
 from ..wells._addresses import normal_address
 from ..wells._checks import PlateWarning
 from ..wells._table import ROLES, as_label, normal_role, recode
@@ -149,4 +148,4 @@ def _report_unused(standards: pd.DataFrame, used: np.ndarray, have: pd.DataFrame
     )
     if not used.any():
         raise ValueError(message)
-    warnings.warn(message, PlateWarning, stacklevel=4)
+    warn_user(message, PlateWarning)

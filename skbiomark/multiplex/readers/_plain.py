@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ..._core.text.numbers import MISSING, key
+from ..._core.text.missing import NO_NUMBER
+from ..._core.text.spelling import key
 from ..wells._table import COLUMNS, recode
 from ._names import role_of_name
 from ._sheets import Sheet, pick
@@ -52,7 +53,7 @@ def _read_table(sheet: Sheet, header: int, spellings: dict[str, list[str]]) -> p
     found = {name: column.to_numpy() for name, column in table.items()}
     # R writes NA for a missing label, but a patient or a neuraminidase may be called that too.
     for name in found.keys() & {"well", "unit", "curve", "vendor_flag", "bead_role"}:
-        found[name] = recode(table[name], lambda cell: "" if cell.lower() in MISSING else cell)
+        found[name] = recode(table[name], lambda cell: "" if cell.lower() in NO_NUMBER else cell)
     if "role" not in found:
         found["role"] = recode(table["sample"], role_of_name)
 

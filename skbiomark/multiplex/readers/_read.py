@@ -1,6 +1,5 @@
 """From files to the wells table."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +11,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._core.text.numbers import check_decimal, key
+from ..._core.docstrings import fill_docstrings
+from ..._core.messages import warn_user
+from ..._core.text.numbers import check_decimal
+from ..._core.text.spelling import key
+from .._glossary import MULTIPLEX_TERMS
 from ..wells._addresses import normal_address
 from ..wells._checks import PlateWarning, warn_of_control_beads
 from ..wells._series import describe_breaks, find_breaks
@@ -38,11 +41,12 @@ LayoutSource: TypeAlias = FilePath | pd.DataFrame | tuple[FilePath, str]
 Reader = Callable[[list[Sheet]], pd.DataFrame | None]
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def read_plates(
     paths: FilePath | Iterable[FilePath] | Mapping[str, FilePath],
     *,
     layout: LayoutSource | Mapping[str, LayoutSource] | None = None,
-    standards: FilePath | pd.DataFrame | Mapping[str, Any] | None = None,
+    standards: FilePath | pd.DataFrame | Mapping[str, float | Mapping[str, float]] | None = None,
     roles: RoleOverrides | None = None,
     control_beads: ControlBeads = None,
     columns: Mapping[str, str] | None = None,
@@ -71,18 +75,16 @@ def read_plates(
         ``concentration`` with, optionally, ``analyte``, ``plate``, ``unit`` and ``curve``.
     roles : dict, optional
         The role of a sample name, a well address, or a ``(plate, name or address)`` pair.
-    control_beads : str, list of str or dict, optional
-        Analytes that are control beads, and so never fitted. A dict gives each one's use,
-        ``"report"`` (the default) or ``"subtract"``. An empty list says that there are none.
+    {control_beads}
     columns : dict, optional
         A plain table's own headings, such as ``{"signal": "Median FI"}``.
-    channel : str, default "RP1"
+    channel : str, default="RP1"
         The reporter channel to read from a flat INTELLIFLEX file.
     decimal : {".", ","}, optional
         The decimal mark. It is needed only if no number in a file shows which is meant.
-    encoding : str, default "utf-8-sig"
+    encoding : str, default="utf-8-sig"
         The encoding of text files. The default is UTF-8 with or without a byte-order mark.
-    max_bytes : int, default 50,000,000
+    max_bytes : int, default=50,000,000
         A larger file is refused before it is read.
 
     Returns
@@ -95,6 +97,14 @@ def read_plates(
     -----
     PlateWarning
         If concentrations break their dilution series, or an analyte looks like a control bead.
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> study.wells.to_csv("plate.csv", index=False)
+    >>> len(read_plates("plate.csv"))
+    82
     """
     check_decimal(decimal)
     if unknown := [name for name in columns or {} if name not in COLUMNS]:
@@ -135,8 +145,8 @@ def read_plates(
 
     wells = tidy_wells(wells, control_beads).infer_objects()
     if len(breaks := find_breaks(wells)):
-        warnings.warn(describe_breaks(breaks), PlateWarning, stacklevel=2)
-    warn_of_control_beads(wells, stacklevel=3)
+        warn_user(describe_breaks(breaks), PlateWarning)
+    warn_of_control_beads(wells)
     return wells
 
 

@@ -12,7 +12,8 @@ from typing import Any
 import pandas as pd
 
 from ..._core.extras import import_extra
-from ..._core.text.numbers import DELIMITERS, encoding_error, key, plain_text
+from ..._core.text.delimiters import find_delimiter
+from ..._core.text.spelling import encoding_error, key, plain_text
 from ..wells._addresses import split_wells
 from ..wells._table import as_label
 
@@ -130,11 +131,7 @@ def _check_size(size: int, limit: int, what: str) -> None:
 
 
 def _text_sheet(text: str) -> Sheet:
-    def cells_in_head(delimiter: str) -> int:
-        lines = (line[:10_000] for line in islice(io.StringIO(text, newline=None), _HEAD_ROWS))
-        return sum(len(next(csv.reader([line], delimiter=delimiter))) for line in lines)
-
-    delimiter = max(DELIMITERS, key=cells_in_head)
+    delimiter = find_delimiter(islice(io.StringIO(text, newline=None), _HEAD_ROWS))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     rows: list[Row] = []
     try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._core.text.numbers import key
+from ..._core.text.spelling import key
 from ..wells._addresses import normal_address, split_wells
 from ._names import role_of_name, vendor_results
 from ._sheets import Row, Sheet

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from .._glossary import MULTIPLEX_TERMS
 from ._checks import check_wells, is_fitted
 from ._table import ControlBeads
-
-Floats = NDArray[np.float64]
 
 
 def frozen(values: ArrayLike) -> Floats:
@@ -37,6 +38,15 @@ class Calibration:
         The same for the blanks.
     digest : str
         A hash of the contents that is the same in every process.
+
+    Examples
+    --------
+    >>> from skbiomark.multiplex import plate_calibrations
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> calibration = plate_calibrations(study.wells)["plate1", "A"]
+    >>> calibration.concentration[:4].tolist()
+    [0.5, 0.5, 1.5, 1.5]
     """
 
     plate: str
@@ -87,6 +97,14 @@ class Readings:
         One entry per reading, read-only. Missing readings are left out, so they may be empty.
     calibrations : tuple of Calibration
         The plate of each reading.
+
+    Examples
+    --------
+    >>> from skbiomark.multiplex import nest_wells
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> nest_wells(study.wells).iloc[0, 0].dilution.tolist()
+    [1.0, 1.0]
     """
 
     # There is no __len__ or __iter__, or NumPy and pandas would unpack the cell. Bytes make it
@@ -122,6 +140,7 @@ def pack_readings(signal: ArrayLike, dilution: ArrayLike, n_wells: ArrayLike) ->
     return np.column_stack([signal, dilution, n_wells]).astype(float) + 0.0
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def plate_calibrations(
     wells: pd.DataFrame, *, control_beads: ControlBeads = None
 ) -> dict[tuple[str, str], Calibration]:
@@ -129,15 +148,19 @@ def plate_calibrations(
 
     Parameters
     ----------
-    wells : DataFrame
-        A row per well and analyte.
-    control_beads : str, list of str or dict, optional
-        As in `check_wells`.
+    {wells, control_beads}
 
     Returns
     -------
     dict
         A `Calibration` for each ``(plate, analyte)``.
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> plate_calibrations(study.wells)
+    {('plate1', 'A'): Calibration('plate1', 'A', 20 standards, 2 blanks)}
     """
     table = check_wells(wells, across_plates="distinct", control_beads=control_beads)
     _, calibrations = index_calibrations(table[is_fitted(table)])

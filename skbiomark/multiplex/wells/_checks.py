@@ -1,11 +1,14 @@
 """The rules that a wells table must meet before anything is fitted to it."""
 
 import re
-import warnings
 from typing import Literal
 
 import pandas as pd
 
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.parameters import check_choice
+from ..._core.messages import warn_user
+from .._glossary import MULTIPLEX_TERMS
 from ._series import describe_breaks, find_breaks
 from ._table import RELATIVE, ControlBeads, refuse_rows, tidy_wells
 
@@ -20,9 +23,17 @@ _CONTROL_BEAD = re.compile(
 
 
 class PlateWarning(UserWarning):
-    """Something about a plate needs a decision before its results can be trusted."""
+    """Something about a plate needs a decision before its results can be trusted.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", PlateWarning)  # stop at any doubtful plate
+    """
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def check_wells(
     wells: pd.DataFrame, *, across_plates: AcrossPlates = None, control_beads: ControlBeads = None
 ) -> pd.DataFrame:
@@ -30,14 +41,7 @@ def check_wells(
 
     Parameters
     ----------
-    wells : DataFrame
-        A row per well and analyte, from `read_plates` or built by hand.
-    across_plates : {"same", "distinct"}, optional
-        Whether an unknown's name means one sample on all plates or a different one on each.
-        A name found on several plates is refused until this is given.
-    control_beads : str, list of str or dict, optional
-        Analytes that are control beads, and so never fitted. A dict gives each one's use,
-        ``"report"`` (the default) or ``"subtract"``. An empty list says that there are none.
+    {wells, across_plates, control_beads}
 
     Returns
     -------
@@ -51,9 +55,15 @@ def check_wells(
     ValueError
         If a plate has no standards, a concentration breaks its dilution series, or names,
         units or standard materials can be read two ways.
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> check_wells(study.wells)["role"].value_counts().to_dict()
+    {'unknown': 60, 'standard': 20, 'blank': 2}
     """
-    if across_plates not in (None, "same", "distinct"):
-        raise ValueError(f"across_plates must be 'same' or 'distinct', got {across_plates!r}.")
+    check_choice("across_plates", across_plates, (None, "same", "distinct"))
     table = tidy_wells(wells, control_beads)
     fitted = table[is_fitted(table)]
     if fitted.empty:
@@ -64,23 +74,31 @@ def check_wells(
     _share_curve_labels(table)
     table["sample_id"] = _sample_ids(table, across_plates)
     table["corrected_signal"] = _subtract_control_bead(table)
-    warn_of_control_beads(table, stacklevel=4)
+    warn_of_control_beads(table)
     return table
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def series_breaks(wells: pd.DataFrame) -> pd.DataFrame:
     """List the nominal concentrations that break their dilution series.
 
     Parameters
     ----------
-    wells : DataFrame
-        A row per well and analyte.
+    {wells}
 
     Returns
     -------
     DataFrame
         ``plate``, ``analyte``, ``sample``, the ``stated`` value and the ``concentration`` that
         the series implies. `read_plates` takes it as ``standards`` to make the repair.
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> wells = study.wells.replace({"concentration": {40.5: 405.0}})
+    >>> series_breaks(wells)[["sample", "stated", "concentration"]].round(1).to_dict("records")
+    [{'sample': 'S5', 'stated': 405.0, 'concentration': 40.5}]
     """
     return find_breaks(tidy_wells(wells))
 
@@ -90,15 +108,14 @@ def is_fitted(table: pd.DataFrame) -> pd.Series:
     return table["bead_role"].isin(["", "analyte"])
 
 
-def warn_of_control_beads(table: pd.DataFrame, stacklevel: int) -> None:
+def warn_of_control_beads(table: pd.DataFrame) -> None:
     """Warn of analytes named like control beads, unless the user has said what they are."""
     unstated = table.loc[table["bead_role"] == "", "analyte"].unique()
     if suspects := [name for name in unstated if _CONTROL_BEAD.fullmatch(name)]:
-        warnings.warn(
+        warn_user(
             f"{suspects} look like control beads but would be fitted as analytes. Pass "
             f"control_beads={suspects}, or control_beads=[] if they are analytes.",
             PlateWarning,
-            stacklevel=stacklevel,
         )
 
 

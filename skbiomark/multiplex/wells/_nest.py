@@ -5,12 +5,15 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ..._core.inputs.subjects import Order, subject_positions
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order, subject_positions
+from .._glossary import MULTIPLEX_TERMS
 from ._calibration import Readings, index_calibrations, pack_readings
 from ._checks import AcrossPlates, check_wells, is_fitted
 from ._table import ControlBeads
 
 
+@fill_docstrings(MULTIPLEX_TERMS)
 def nest_wells(
     wells: pd.DataFrame,
     *,
@@ -22,20 +25,26 @@ def nest_wells(
 
     Parameters
     ----------
-    wells : DataFrame
-        A row per well and analyte, from `read_plates` or built by hand.
-    across_plates : {"same", "distinct"}, optional
-        Whether a name means one sample on all plates or a different one on each. Under
-        ``"distinct"`` every sample is called ``plate:name``.
+    {wells, across_plates}
     order : sequence of sample ids, optional
         The rows to return, usually ``clinical.index``. By default, all samples, sorted.
-    control_beads : str, list of str or dict, optional
-        As in `check_wells`. Control beads get no column.
+    {control_beads}
 
     Returns
     -------
     DataFrame
         A row per sample and a column per analyte, each cell being a `Readings`.
+
+    References
+    ----------
+    {hill_slate}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_multiplex_study
+    >>> study = make_multiplex_study(1, fold_changes=[4], random_state=0)
+    >>> nest_wells(study.wells, order=study.clinical.index).shape
+    (30, 1)
     """
     table = check_wells(wells, across_plates=across_plates, control_beads=control_beads)
     table = table[is_fitted(table)]

@@ -5,9 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ..._core.arrays import Floats
 
 # On the log scale. It lets through half-log series written as 1, 3, 10, 30.
 _TOLERANCE = 0.1

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..._core.inputs.tables import decoded
 from ._addresses import normal_address, split_wells
 
 ControlBeads = str | Iterable[str] | Mapping[str, str] | None
@@ -74,7 +75,7 @@ def tidy_wells(wells: pd.DataFrame, control_beads: ControlBeads = None) -> pd.Da
 
 def recode(column: pd.Series, spell: Callable[[Any], Any], missing: Any = "") -> NDArray[Any]:
     """Apply a function once to each distinct value of a column."""
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(decoded(column))
     spelled = np.empty(len(values) + 1, dtype=object)
     spelled[:] = [*map(spell, values.tolist()), missing]
     return spelled[codes]

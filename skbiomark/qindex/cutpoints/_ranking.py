@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core.arrays import Floats
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
 from ..solver._regression import Adjustment
 from ._splits import SortedColumns, cannot_split
 
@@ -88,7 +88,7 @@ def _held_out(
     min_group_size: float,
 ) -> Floats:
     """Return each quantile's effect in the test part, and its likelihood ratio's signed root."""
-    in_training = np.ones(len(outcome.weight))
+    in_training = outcome.weight.copy()
     in_training[test] = 0
     cutoffs = columns.split(replace(outcome, weight=in_training), min_group_size)[0]
     high = columns.values[:, test] >= cutoffs[:, None]

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core.arrays import Floats
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats, check_count, check_fraction
+from ..._core.inputs.parameters import check_count, check_fraction
 from ..._ext.qindex.splits import best_splits
 
 

@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ..._core.arrays import Floats
 from ..._core.blas import single_threaded_blas
 from ..._core.inputs.covariates import CovariateCoding
-from ..._core.inputs.parameters import Floats
-from ..._core.wald import chi_square_tail, term_test, wald_columns
+from ..._core.wald import chi_square_tail, wald_columns
+from ..solver._term_test import term_test
 from ..solver._uncertainty import mean_squared_error
 from ._model import IndexModel
 from ._terms import SurfaceTerm

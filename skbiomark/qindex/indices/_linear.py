@@ -1,20 +1,23 @@
 """The linear quantile index: the integral of beta(p) Q(p)."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import pandas as pd
 
-from ..._core.inputs.parameters import check_count
+from ..._core.crossfit import FoldsLike
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.parameters import Seed, check_count
 from ..._core.inputs.quantile_names import Grid, probability_grid
+from .._glossary import QINDEX_TERMS
+from .._inputs import DeclaredGrid
 from ._base import BaseIndex
-from ._inference import IndexInference
 from ._predictions import IndexClassifier, IndexRegressor
-from ._terms import LinearTerm
+from ._terms import MAX_KNOTS, LinearTerm
 
 
+@fill_docstrings(QINDEX_TERMS)
 class LinearIndex(BaseIndex):
     _term = LinearTerm
-    _suffix = "qi"
 
     n_knots: int
 
@@ -33,34 +36,32 @@ class LinearIndex(BaseIndex):
 
         Parameters
         ----------
-        marker : str, optional
-            By default, every marker.
+        {marker}
         probs : int or sequence of float, optional
             Where to evaluate it. By default, on the fitted grid.
-        level : float
-            The intervals' coverage.
-        unconditional : bool
-            Also allow for doubt about the amount of smoothing. These wider bands are
-            conservative, but hold even if a real curve was too weak to survive the smoothing.
+        {level, unconditional}
 
         Returns
         -------
         DataFrame
-            `marker`, `p`, `estimate`, `se`, `lower`, `upper` and `n_subjects`.
+            `marker`, `p`, `estimate`, `se`, `lower`, `upper`, `n_subjects` and, for a binary
+            outcome, its `event`.
         """
         tables = []
         for k in self._marker_positions(marker):
             p = self._layout.markers[k].grid if probs is None else probability_grid(probs)
-            band = IndexInference(self._model).band(
-                k, self._model.terms[k].along_p(p), level, unconditional
-            )
+            band = self._inference().band(k, self._model.terms[k].along_p(p), level, unconditional)
             tables.append(pd.DataFrame({"marker": self.markers_[k], "p": p, **band}))
-        return pd.concat(tables, ignore_index=True).assign(n_subjects=self.n_subjects_)
+        return self._directed(pd.concat(tables, ignore_index=True))
+
+    def _suffix(self) -> str:
+        return "qi"
 
     def _spline_sizes(self) -> tuple[int, ...]:
-        return (check_count("n_knots", self.n_knots, 4 if self.basis == "ps" else 2),)
+        return (check_count("n_knots", self.n_knots, 4 if self.basis == "ps" else 2, MAX_KNOTS),)
 
 
+@fill_docstrings(QINDEX_TERMS)
 class QuantileIndexRegressor(IndexRegressor, LinearIndex):
     """The linear quantile index (QI) of each marker, for any kind of outcome.
 
@@ -69,46 +70,34 @@ class QuantileIndexRegressor(IndexRegressor, LinearIndex):
 
     Parameters
     ----------
-    family : {"auto", "cox", "binomial", "gaussian", "poisson"}
-        "auto" is Cox for a survival outcome, binomial for labels or two distinct numbers, and
-        otherwise Gaussian.
-    basis : {"cr", "ps"}
-        Cubic regression splines, or P-splines (evenly spaced B-splines with a penalty on second
-        differences).
-    n_knots : int
-        The number of basis functions in p. It is lowered to the size of a smaller grid.
-    ties : {"breslow", "efron"}
-        How the Cox likelihood treats tied event times.
-    grid : None, "uniform" or sequence of float
-        Declares that columns without names like ``Ki67@0.05`` are one marker's quantiles, at
-        j / (m + 1) or at these probabilities.
-    adjust_sign : bool
-        Make each index rise with the marker's median intensity. If False, it rises with risk.
-    standardize : bool
-        Subtract the training median and divide by the training IQR. If False, each index is its
-        marker's centred part of the linear predictor.
-    cv : int, splitter, iterable of (train, test) or False
-        The folds of `fit_transform`. A number gives shuffled folds, stratified on the event or
-        class. False turns cross-fitting off.
-    random_state : int, RandomState or None
-        Seeds the folds.
+    {family, basis}
+    n_knots : int, default=10
+        The number of basis functions in p, at most 100. It is lowered to the size of a smaller
+        grid.
+    {ties, grid, adjust_sign, standardize, pos_label, cv, random_state}
 
     Attributes
     ----------
-    markers_ : list of str
-        The markers, in the order of the columns of `transform`.
-    signs_ : ndarray
-        Per marker, 1 if the index rises with risk and -1 if it falls.
-    family_ : str
-        The family that was fitted.
-    classes_ : ndarray
-        The two labels of a binary outcome; the second is the one modelled.
-    unique_times_ : ndarray
-        The distinct times of a survival outcome.
-    n_subjects_ : int
-        The number of training subjects with positive weight.
-    separated_ : bool
-        Whether the outcome was separated, so that a weak prior had to keep the fit finite.
+    {markers_, signs_, family_, classes_, unique_times_, n_subjects_, separated_, converged_}
+    {n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {yi_index, wood}
+
+    Examples
+    --------
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> model = QuantileIndexRegressor().fit(Q[:100], y[:100])
+    >>> model.transform(Q[100:]).shape
+    (100, 1)
+    >>> round(model.score(Q[100:], y[100:]), 2)
+    0.58
     """
 
     def __init__(
@@ -118,11 +107,12 @@ class QuantileIndexRegressor(IndexRegressor, LinearIndex):
         basis: str = "cr",
         n_knots: int = 10,
         ties: str = "breslow",
-        grid: Any = None,
+        grid: DeclaredGrid = None,
         adjust_sign: bool = True,
         standardize: bool = True,
-        cv: Any = 5,
-        random_state: Any = 0,
+        pos_label: Hashable | None = None,
+        cv: FoldsLike = 5,
+        random_state: Seed = 0,
     ) -> None:
         self.family = family
         self.basis = basis
@@ -131,14 +121,45 @@ class QuantileIndexRegressor(IndexRegressor, LinearIndex):
         self.grid = grid
         self.adjust_sign = adjust_sign
         self.standardize = standardize
+        self.pos_label = pos_label
         self.cv = cv
         self.random_state = random_state
 
 
+@fill_docstrings(QINDEX_TERMS)
 class QuantileIndexClassifier(IndexClassifier, LinearIndex):
     """`QuantileIndexRegressor` for a binary outcome, as a scikit-learn classifier.
 
-    It has the same parameters, less `family` and `ties`. `score` is the AUC.
+    `score` is the AUC.
+
+    Parameters
+    ----------
+    {basis}
+    n_knots : int, default=10
+        The number of basis functions in p, at most 100. It is lowered to the size of a smaller
+        grid.
+    {grid, adjust_sign, standardize, pos_label, cv, random_state}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The two labels, sorted.
+    {markers_, signs_, n_subjects_, separated_, converged_, n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {yi_index, wood}
+
+    Examples
+    --------
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> model = QuantileIndexClassifier().fit(Q, cohort.clinical["response"])
+    >>> model.predict_proba(Q[:2]).round(2)
+    array([[0.61, 0.39],
+           [0.54, 0.46]])
     """
 
     def __init__(
@@ -146,16 +167,18 @@ class QuantileIndexClassifier(IndexClassifier, LinearIndex):
         *,
         basis: str = "cr",
         n_knots: int = 10,
-        grid: Any = None,
+        grid: DeclaredGrid = None,
         adjust_sign: bool = True,
         standardize: bool = True,
-        cv: Any = 5,
-        random_state: Any = 0,
+        pos_label: Hashable | None = None,
+        cv: FoldsLike = 5,
+        random_state: Seed = 0,
     ) -> None:
         self.basis = basis
         self.n_knots = n_knots
         self.grid = grid
         self.adjust_sign = adjust_sign
         self.standardize = standardize
+        self.pos_label = pos_label
         self.cv = cv
         self.random_state = random_state

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from ..._core.arrays import Floats
 from ..._core.design import Design, TermColumns
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
 from .._inputs import Marker, MarkerPredictors
 from ..solver._penalized import PenalizedFit, fit_penalized
 from ..solver._weighted import weighted_quantiles
@@ -82,16 +82,15 @@ class IndexDesign:
         )
         return model, indices
 
-    def biomarkers_for_each(self, new_columns: list[Floats], outcomes: list[Outcome]) -> Floats:
-        """Fit each outcome, and return new subjects' biomarkers by subject, outcome and marker."""
-        coef = self._coefficients(
-            [fit_penalized(self.design, outcome, self.recipe.ties) for outcome in outcomes]
-        )
-        biomarkers = []
+    def biomarkers(
+        self, new_columns: list[Floats], fits: list[PenalizedFit], weight: Floats
+    ) -> Floats:
+        """Return new subjects' biomarkers by fit, subject and marker."""
+        coef, biomarkers = self._coefficients(fits), []
         for k, at in enumerate(self.columns):
-            _, centre, spread = self._training_index(k, coef, outcomes[0].weight)
+            _, centre, spread = self._training_index(k, coef, weight)
             biomarkers.append((new_columns[k] @ coef[at] - centre) / spread)
-        return np.stack(biomarkers, axis=-1)
+        return np.transpose(biomarkers)
 
     def _coefficients(self, fits: list[PenalizedFit]) -> Floats:
         coef = np.zeros((len(self.design.kept), len(fits)))
@@ -126,7 +125,7 @@ class IndexModel:
 
     @property
     def has_intercept(self) -> bool:
-        return self.fit.log_hazard_jumps is None
+        return self.fit.baseline is None
 
     def indices(self, quantiles: list[Floats]) -> Floats:
         """Each marker's part of the linear predictor, up to a constant."""

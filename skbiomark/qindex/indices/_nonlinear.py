@@ -1,23 +1,30 @@
 """The nonlinear quantile index: the integral of F(p, Q(p))."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
-from ..._core.inputs.parameters import Floats, as_floats, check_count
+from ..._core.arrays import Floats
+from ..._core.crossfit import FoldsLike
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.parameters import Seed, check_count
 from ..._core.inputs.quantile_names import Grid, probability_grid
+from ..._core.inputs.tables import as_floats
+from .._glossary import QINDEX_TERMS
+from .._inputs import DeclaredGrid
 from ._base import BaseIndex
-from ._inference import IndexInference
 from ._predictions import IndexClassifier, IndexRegressor
-from ._terms import SurfaceTerm
+from ._terms import MAX_KNOTS, SurfaceTerm
 
 _SURFACE_POINTS = 50
 
 
+@fill_docstrings(QINDEX_TERMS)
 class NonlinearIndex(BaseIndex):
     _term = SurfaceTerm
-    _suffix = "nlqi"
 
     n_knots: int | tuple[int, int]
 
@@ -26,7 +33,7 @@ class NonlinearIndex(BaseIndex):
         *,
         marker: str | None = None,
         probs: Grid | None = None,
-        values: Any = None,
+        values: ArrayLike | None = None,
         level: float = 0.95,
         unconditional: bool = False,
     ) -> pd.DataFrame:
@@ -38,23 +45,19 @@ class NonlinearIndex(BaseIndex):
 
         Parameters
         ----------
-        marker : str, optional
-            By default, every marker.
+        {marker}
         probs : int or sequence of float, optional
             By default, the fitted grid.
         values : sequence of float, optional
             Intensities. By default, 50 that span the training quantiles.
-        level : float
-            The intervals' coverage.
-        unconditional : bool
-            Also allow for doubt about the amount of smoothing. These wider bands are
-            conservative, but hold even if a real curve was too weak to survive the smoothing.
+        {level, unconditional}
 
         Returns
         -------
         DataFrame
             `marker`, `p`, `q`, `estimate`, `se`, `lower`, `upper`, `n_subjects`, and `in_range`,
-            which is False where q lies outside the training subjects' quantiles at p.
+            which is False where q lies outside the training subjects' quantiles at p. A binary
+            outcome adds its `event`.
         """
         tables = []
         for k in self._marker_positions(marker):
@@ -66,7 +69,7 @@ class NonlinearIndex(BaseIndex):
             if values is not None:
                 along_q = as_floats(values, "values").ravel()
             p, q = np.repeat(along_p, len(along_q)), np.tile(along_q, len(along_p))
-            band = IndexInference(self._model).band(k, term.basis_at(p, q), level, unconditional)
+            band = self._inference().band(k, term.basis_at(p, q), level, unconditional)
             in_range = (q >= np.interp(p, grid, lowest)) & (q <= np.interp(p, grid, highest))
             in_range &= (p >= grid[0]) & (p <= grid[-1])
             tables.append(
@@ -74,19 +77,21 @@ class NonlinearIndex(BaseIndex):
                     {"marker": self.markers_[k], "p": p, "q": q, **band, "in_range": in_range}
                 )
             )
-        return pd.concat(tables, ignore_index=True).assign(n_subjects=self.n_subjects_)
+        return self._directed(pd.concat(tables, ignore_index=True))
 
     @property
     def quantile_ranges_(self) -> dict[str, pd.DataFrame]:
         """Per marker, the `lowest` and `highest` training quantile at each p."""
+        check_is_fitted(self)
         return {
             marker.name: pd.DataFrame(
                 {"lowest": lowest, "highest": highest}, index=pd.Index(marker.grid, name="p")
             )
-            for marker, (lowest, highest) in zip(
-                self._layout_of_fit().markers, self._ranges, strict=True
-            )
+            for marker, (lowest, highest) in zip(self._layout.markers, self._ranges, strict=True)
         }
+
+    def _suffix(self) -> str:
+        return "nlqi"
 
     def _record_quantiles(self, quantiles: list[Floats]) -> None:
         self._ranges = [(values.min(axis=0), values.max(axis=0)) for values in quantiles]
@@ -96,9 +101,12 @@ class NonlinearIndex(BaseIndex):
         if len(sizes) not in (1, 2):
             raise ValueError(f"n_knots must be one integer or two, got {self.n_knots!r}.")
         minimum = 4 if self.basis == "ps" else 2
-        return tuple(check_count("n_knots", size, minimum) for size in (sizes[0], sizes[-1]))
+        return tuple(
+            check_count("n_knots", size, minimum, MAX_KNOTS) for size in (sizes[0], sizes[-1])
+        )
 
 
+@fill_docstrings(QINDEX_TERMS)
 class NonlinearQIndex(IndexRegressor, NonlinearIndex):
     """The nonlinear quantile index (nlQI) of each marker, for any kind of outcome.
 
@@ -107,47 +115,34 @@ class NonlinearQIndex(IndexRegressor, NonlinearIndex):
 
     Parameters
     ----------
-    family : {"auto", "cox", "binomial", "gaussian", "poisson"}
-        "auto" is Cox for a survival outcome, binomial for labels or two distinct numbers, and
-        otherwise Gaussian.
-    basis : {"cr", "ps"}
-        Cubic regression splines, or P-splines (evenly spaced B-splines with a penalty on second
-        differences).
-    n_knots : int or (int, int)
-        The number of basis functions in p and in q. Each is lowered to the number of distinct
-        values, if that is smaller.
-    ties : {"breslow", "efron"}
-        How the Cox likelihood treats tied event times.
-    grid : None, "uniform" or sequence of float
-        Declares that columns without names like ``Ki67@0.05`` are one marker's quantiles, at
-        j / (m + 1) or at these probabilities.
-    adjust_sign : bool
-        Make each index rise with the marker's median intensity. If False, it rises with risk.
-    standardize : bool
-        Subtract the training median and divide by the training IQR. If False, each index is its
-        marker's centred part of the linear predictor.
-    cv : int, splitter, iterable of (train, test) or False
-        The folds of `fit_transform`. A number gives shuffled folds, stratified on the event or
-        class. False turns cross-fitting off.
-    random_state : int, RandomState or None
-        Seeds the folds.
+    {family, basis}
+    n_knots : int or (int, int), default=5
+        The number of basis functions in p and in q, each at most 100. Each is lowered to the number
+        of distinct values, if that is smaller.
+    {ties, grid, adjust_sign, standardize, pos_label, cv, random_state}
 
     Attributes
     ----------
-    markers_ : list of str
-        The markers, in the order of the columns of `transform`.
-    signs_ : ndarray
-        Per marker, 1 if the index rises with risk and -1 if it falls.
-    family_ : str
-        The family that was fitted.
-    classes_ : ndarray
-        The two labels of a binary outcome; the second is the one modelled.
-    unique_times_ : ndarray
-        The distinct times of a survival outcome.
-    n_subjects_ : int
-        The number of training subjects with positive weight.
-    separated_ : bool
-        Whether the outcome was separated, so that a weak prior had to keep the fit finite.
+    {markers_, signs_, family_, classes_, unique_times_, n_subjects_, separated_, converged_}
+    {n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {yi_nonlinear, wood}
+
+    Examples
+    --------
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> model = NonlinearQIndex().fit(Q[:100], y[:100])
+    >>> model.transform(Q[100:]).shape
+    (100, 1)
+    >>> round(model.score(Q[100:], y[100:]), 2)
+    0.58
     """
 
     def __init__(
@@ -157,11 +152,12 @@ class NonlinearQIndex(IndexRegressor, NonlinearIndex):
         basis: str = "cr",
         n_knots: int | tuple[int, int] = 5,
         ties: str = "breslow",
-        grid: Any = None,
+        grid: DeclaredGrid = None,
         adjust_sign: bool = True,
         standardize: bool = True,
-        cv: Any = 5,
-        random_state: Any = 0,
+        pos_label: Hashable | None = None,
+        cv: FoldsLike = 5,
+        random_state: Seed = 0,
     ) -> None:
         self.family = family
         self.basis = basis
@@ -170,14 +166,45 @@ class NonlinearQIndex(IndexRegressor, NonlinearIndex):
         self.grid = grid
         self.adjust_sign = adjust_sign
         self.standardize = standardize
+        self.pos_label = pos_label
         self.cv = cv
         self.random_state = random_state
 
 
+@fill_docstrings(QINDEX_TERMS)
 class NonlinearQIndexClassifier(IndexClassifier, NonlinearIndex):
     """`NonlinearQIndex` for a binary outcome, as a scikit-learn classifier.
 
-    It has the same parameters, less `family` and `ties`. `score` is the AUC.
+    `score` is the AUC.
+
+    Parameters
+    ----------
+    {basis}
+    n_knots : int or (int, int), default=5
+        The number of basis functions in p and in q, each at most 100. Each is lowered to the number
+        of distinct values, if that is smaller.
+    {grid, adjust_sign, standardize, pos_label, cv, random_state}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The two labels, sorted.
+    {markers_, signs_, n_subjects_, separated_, converged_, n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {yi_nonlinear, wood}
+
+    Examples
+    --------
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> model = NonlinearQIndexClassifier().fit(Q, cohort.clinical["response"])
+    >>> model.predict_proba(Q[:2]).round(2)
+    array([[0.61, 0.39],
+           [0.54, 0.46]])
     """
 
     def __init__(
@@ -185,16 +212,18 @@ class NonlinearQIndexClassifier(IndexClassifier, NonlinearIndex):
         *,
         basis: str = "cr",
         n_knots: int | tuple[int, int] = 5,
-        grid: Any = None,
+        grid: DeclaredGrid = None,
         adjust_sign: bool = True,
         standardize: bool = True,
-        cv: Any = 5,
-        random_state: Any = 0,
+        pos_label: Hashable | None = None,
+        cv: FoldsLike = 5,
+        random_state: Seed = 0,
     ) -> None:
         self.basis = basis
         self.n_knots = n_knots
         self.grid = grid
         self.adjust_sign = adjust_sign
         self.standardize = standardize
+        self.pos_label = pos_label
         self.cv = cv
         self.random_state = random_state

@@ -6,10 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from ..._core.arrays import Floats
 from ..._core.design import TermColumns
-from ..._core.inputs.parameters import Floats
 from ..._core.splines import RawSpline, Spline
 from ..._ext.common.splines import integrate_tensor
+
+# The work of a fit grows with the cube of the number of basis functions.
+MAX_KNOTS = 100
 
 
 @lru_cache(maxsize=32)

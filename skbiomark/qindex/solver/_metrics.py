@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import d2_tweedie_score, r2_score
 
+from ..._core.arrays import Floats
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
 from ..._ext.qindex.concordance import count_pairs
+from ._risk_sets import RiskSets
 
 
 def concordance(outcome: Outcome, risk: Floats) -> float:
     """Harrell's C, which for a binary outcome is the area under the ROC curve."""
     if outcome.time is None:
         outcome = replace(outcome, time=1 - outcome.response)
-    assert outcome.time is not None
-    order = outcome.by_falling_time()
-    rank = np.unique(risk[order], return_inverse=True)[1]
+    sets = RiskSets.of(outcome)
+    rank = np.unique(risk[sets.order], return_inverse=True)[1]
     concordant, comparable = count_pairs(
-        rank, outcome.time[order], outcome.response[order] > 0, outcome.weight[order]
+        rank, sets.first_event, sets.size, outcome.weight[sets.order]
     )
     if not comparable:
         raise ValueError(

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._core.arrays import Floats
 from ..._core.design import Design
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
 from ..._ext.qindex import likelihood as kernels
 from ..._ext.qindex.search import Search
+from ._risk_sets import RiskSets
 
 TIES = ("breslow", "efron")
 
@@ -22,10 +23,22 @@ _SEPARATION_RIDGE = 1 / 25
 
 
 @dataclass(frozen=True)
+class BaselineHazard:
+    """The hazard at a linear predictor of 0, which jumps at each of the increasing `times`."""
+
+    times: Floats
+    log_jumps: Floats
+
+    def log_cumulative(self, times: Floats) -> Floats:
+        steps = np.concatenate([[-np.inf], np.logaddexp.accumulate(self.log_jumps)])
+        return steps[np.searchsorted(self.times, times, side="right")]
+
+
+@dataclass(frozen=True)
 class PenalizedFit:
     """Arrays run over the columns of `Design.matrix`.
 
-    `residual_df` is infinite where the scale is known. `log_hazard_jumps` is for Cox models.
+    `residual_df` is infinite where the scale is known. `baseline` is for Cox models.
     """
 
     coef: Floats
@@ -38,19 +51,14 @@ class PenalizedFit:
     criterion: float
     separated: bool
     converged: bool
-    log_hazard_jumps: Floats | None
+    baseline: BaselineHazard | None
 
 
 def make_likelihood(matrix: Floats, outcome: Outcome, ties: str) -> kernels.Likelihood:
     if outcome.time is not None:
-        order = outcome.by_falling_time()
-        return kernels.Cox(
-            matrix.take(order, axis=0),
-            outcome.weight[order],
-            outcome.time[order],
-            outcome.response[order] > 0,
-            ties == "efron",
-        )
+        sets = RiskSets.of(outcome)
+        ordered = matrix.take(sets.order, axis=0)
+        return kernels.Cox(ordered, outcome.weight[sets.order], sets, ties == "efron")
     family = {
         "binomial": kernels.Binomial,
         "gaussian": kernels.Gaussian,
@@ -83,7 +91,9 @@ def fit_penalized(design: Design, outcome: Outcome, ties: str = "breslow") -> Pe
 
     coef, loss, hessian, inverse, log_smoothing, criterion, converged = found
     residual_df = total_weight - np.vdot(inverse, hessian) if contrasts else np.inf
-    jumps = likelihood.log_hazard_jumps() if isinstance(likelihood, kernels.Cox) else None
+    baseline = None
+    if isinstance(likelihood, kernels.Cox):
+        baseline = BaselineHazard(likelihood.risk_sets.times[::-1], likelihood.log_hazard_jumps())
     return PenalizedFit(
         coef=coef,
         hessian=hessian,
@@ -95,7 +105,7 @@ def fit_penalized(design: Design, outcome: Outcome, ties: str = "breslow") -> Pe
         criterion=criterion,
         separated=separated,
         converged=converged,
-        log_hazard_jumps=jumps,
+        baseline=baseline,
     )
 
 

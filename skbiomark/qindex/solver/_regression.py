@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core.arrays import Floats
 from ..._core.design import Design, TermColumns
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
+from ..._ext.qindex.likelihood import Cox
 from ..._ext.qindex.newton import fit_each_column
 from ._penalized import NEGLIGIBLE_RIDGE, make_likelihood, null_coefficients
 
@@ -80,10 +81,13 @@ class Adjustment:
         size = matrix.shape[1]
         ridge = np.diag([0.0] * first + [NEGLIGIBLE_RIDGE] * (size - first))
         is_gaussian = outcome.family == "gaussian"
+        likelihood = make_likelihood(matrix, outcome, "efron")
         fits = fit_each_column(
-            make_likelihood(matrix, outcome, "efron"),
+            likelihood,
             ridge,
-            columns if first else columns.take(outcome.by_falling_time(), axis=1),
+            columns.take(likelihood.risk_sets.order, axis=1)
+            if isinstance(likelihood, Cox)
+            else columns,
             null_coefficients(size, outcome),
             _TOLERANCE * (n * outcome.response.var() if is_gaussian else 1),
         )

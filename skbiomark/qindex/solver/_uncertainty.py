@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._ext.qindex.search import balance_points
 from ._penalized import PenalizedFit
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 
 
 def weighted_quantiles(values: Floats, weight: Floats, probs: Floats) -> Floats:

@@ -1,30 +1,36 @@
 """A test and an interval for a biomarker that is fitted and judged in one cohort."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.base import BaseEstimator
 
+from ..._core.arrays import Floats
 from ..._core.blas import single_threaded_blas
-from ..._core.inputs.parameters import Floats, check_count, check_fraction
-from ..._core.inputs.tables import as_table
-from ..._core.jobs import draw_seed
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.outcomes import OutcomeLike
+from ..._core.inputs.parameters import Seed, check_count, check_fraction, draw_seed
+from ..._core.inputs.tables import ColumnLike, TableLike
 from ..._core.wald import critical_value
+from .._glossary import QINDEX_TERMS, VALIDATION_TERMS
+from ._pipelines import read_steps
+from ._procedure import Procedure
 from ._resampling import monte_carlo_p_value, pivot_interval, resample
 from ._tables import are_binary, contrasts, effect_columns, finish_table, join_flags
 
 
+@fill_docstrings(QINDEX_TERMS, VALIDATION_TERMS)
 def cross_fit_test(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: TableLike,
+    y: OutcomeLike,
     *,
+    groups: ColumnLike | None = None,
+    pos_label: Hashable | None = None,
     n_resamples: int = 999,
     level: float = 0.95,
-    random_state: Any = None,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Estimate and test each cross-fitted biomarker's effect, allowing for the fitting.
@@ -35,22 +41,16 @@ def cross_fit_test(
 
     Parameters
     ----------
-    estimator : index estimator, OptimalQuantile or OptimalCutpoint
-        Its `cv` and `random_state` give the folds. It is left unfitted. It may end a pipeline
-        whose earlier steps need no outcome, such as `CellQuantiles`.
+    estimator : index estimator, OptimalQuantile, OptimalCutpoint or Pipeline
+        Its `cv` and `random_state` give the folds. It is left unfitted. A pipeline starts with
+        steps that need no outcome, such as `CellQuantiles`, and ends in one or more of these.
     X : DataFrame
         As the estimator takes it. The effects are adjusted for its covariates, but not for each
         other.
-    y : structured array, DataFrame of (event, time), labels or numbers
-        The outcome.
-    n_resamples : int
+    {y, groups, pos_label}
+    n_resamples : int, default=999
         The number of null outcomes. No p-value is below 1 / (n_resamples + 1).
-    level : float
-        The intervals' coverage.
-    random_state : int, RandomState, Generator or None
-        Seeds the null outcomes. The result is the same at any `n_jobs`.
-    n_jobs : int, optional
-        The number of workers, as in joblib.
+    {level, random_state, n_jobs}
 
     Returns
     -------
@@ -59,16 +59,33 @@ def cross_fit_test(
         `transform` signs it; `lower` and `upper` bound that effect in new subjects. `direction` is
         1 if the fit has risk rising with the biomarker, and otherwise -1. The one-sided `p_value`,
         its statistic `z` and the unadjusted `concordance` (the AUC, for two classes) ask whether
-        it predicts in that direction. Also `measure`, `n_resamples`, `n_subjects`, `n_events`
-        and a `flag`, which is empty if all is well.
+        it predicts in that direction. Also `measure`, `n_resamples`, `n_subjects`, `n_events`,
+        a binary outcome's `event` and a `flag`, which is empty if all is well.
+
+    References
+    ----------
+    {yi_index, phipson}
+
+    Examples
+    --------
+    >>> from skbiomark import QuantileIndexRegressor
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> table = cross_fit_test(QuantileIndexRegressor(), Q, y, n_resamples=99)
+    >>> table[["effect", "p_value"]].round(2).to_dict("index")
+    {'marker_qi': {'effect': 0.66, 'p_value': 0.01}}
     """
     n_resamples = check_count("n_resamples", n_resamples, 2)
     level = check_fraction("level", level)
-    estimator, table = last_step(estimator, X)
-    if estimator.cv is False:
+    steps, cohort = read_steps(estimator, X, y, groups, pos_label)
+    if steps[-1].cv is False:
         raise ValueError("cross_fit_test needs folds, but the estimator has cv=False.")
     with single_threaded_blas():
-        procedure = estimator._procedure(table, y)
+        procedure = Procedure.of(steps, cohort)
         biomarkers, estimates, agreement = procedure.observe()
     seed = [draw_seed(random_state)]
     null = resample(procedure.null_z, n_resamples, procedure.batch_size, seed, n_jobs, "Resampling")
@@ -98,26 +115,3 @@ def _allow_for_iqr(effect: Floats, bounds: Floats, biomarkers: Floats, level: fl
     with np.errstate(invalid="ignore"):
         gap, extra = np.abs(bounds - effect), share * np.abs(bounds) * ~are_binary(biomarkers)
         return bounds + np.array([[-1], [1]]) * np.nan_to_num(np.hypot(gap, extra) - gap)
-
-
-def last_step(estimator: Any, X: Any) -> tuple[Any, pd.DataFrame]:
-    """Return a copy of the estimator that makes the biomarkers, and the table that it is given."""
-    estimator = clone(estimator)
-    steps = (
-        [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
-    )
-    if not hasattr(steps[-1], "_procedure"):
-        raise TypeError(
-            "estimator must be a quantile index, OptimalQuantile or OptimalCutpoint, or a "
-            f"pipeline that ends in one, not {type(steps[-1]).__name__}."
-        )
-    for step in steps[:-1]:
-        if step not in (None, "passthrough") and get_tags(step).target_tags.required:
-            raise ValueError(
-                "A pipeline's earlier steps are run once, so they must need no outcome; "
-                f"{type(step).__name__} does."
-            )
-    if len(steps) > 1:
-        # These steps never see y, so they need not be repeated.
-        X = estimator[:-1].set_output(transform="pandas").fit_transform(X)
-    return steps[-1], as_table(X)

@@ -1,23 +1,32 @@
 """The effects of ready-made biomarkers in an independent test set."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..._core.arrays import Floats
 from ..._core.blas import single_threaded_blas
-from ..._core.inputs.parameters import Floats, check_choice
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.outcomes import OutcomeLike
+from ..._core.inputs.parameters import check_choice
+from ..._core.inputs.tables import ColumnLike, TableLike
 from ..._core.wald import chi_square_tail, critical_value
+from .._glossary import QINDEX_TERMS, VALIDATION_TERMS
 from ..solver._regression import Adjustment, Estimates
 from ._hazards import proportional_hazards_p_value
 from ._tables import BiomarkerStudy, contrasts, effect_columns, finish_table
 
 
+@fill_docstrings(QINDEX_TERMS, VALIDATION_TERMS)
 def effect_table(
-    biomarkers: Any,
-    y: Any,
-    covariates: Any = None,
+    biomarkers: TableLike,
+    y: OutcomeLike,
+    covariates: TableLike | None = None,
     *,
+    groups: ColumnLike | None = None,
+    pos_label: Hashable | None = None,
     family: str = "auto",
     per: str = "iqr",
     level: float = 0.95,
@@ -30,19 +39,11 @@ def effect_table(
 
     Parameters
     ----------
-    biomarkers : DataFrame, Series or array
-        A row per subject and a column per biomarker.
-    y : structured array, DataFrame of (event, time), labels or numbers
-        The outcome.
-    covariates : DataFrame, Series or array, optional
-        Adjusted for linearly. Text and categories are treatment-coded.
-    family : {"auto", "cox", "binomial", "gaussian", "poisson"}
-        As in `QuantileIndexRegressor`.
-    per : {"iqr", "unit"}
+    {biomarkers, y, covariates, groups, pos_label, family}
+    per : {"iqr", "unit"}, default="iqr"
         The change in a biomarker that its effect refers to. "iqr" is its IQR in these subjects
         (its standard deviation, if that is 0), or high against low if it has two values.
-    level : float
-        The intervals' coverage.
+    {level}
 
     Returns
     -------
@@ -50,10 +51,27 @@ def effect_table(
         A row per biomarker: `effect`, `lower`, `upper`, `p_value`, the change `per`, the
         `measure`, `n_subjects`, `n_events` and a `flag`, which is empty if all is well. Cox
         models add `ph_p_value`, the test of proportional hazards. With covariates, the first four
-        are adjusted, and appear unadjusted as `univariable_effect` and so on.
+        are adjusted, and appear unadjusted as `univariable_effect` and so on. A binary outcome
+        adds its `event`.
+
+    References
+    ----------
+    {grambsch}
+
+    Examples
+    --------
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import mean_intensity
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> mean = mean_intensity(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> table = effect_table(mean, y, cohort.clinical["age"])
+    >>> table[["effect", "lower", "upper"]].round(2).to_dict("index")
+    {'marker_mean': {'effect': 1.09, 'lower': 0.88, 'upper': 1.35}}
     """
     check_choice("per", per, ("iqr", "unit"))
-    study = BiomarkerStudy.read(biomarkers, y, covariates, family)
+    study = BiomarkerStudy.read(biomarkers, y, covariates, groups, family, pos_label)
     values, outcome = study.values, study.outcome
     change = contrasts(values) if per == "iqr" else np.ones(len(values))
 

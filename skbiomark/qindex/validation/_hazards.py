@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ..._core.arrays import Floats
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
 from ..._core.wald import chi_square_tail
+from ..solver._risk_sets import RiskSets
 
 
 def proportional_hazards_p_value(
@@ -14,23 +15,18 @@ def proportional_hazards_p_value(
 
     g is one minus the Kaplan-Meier estimate just before t, and ties are Efron's.
     """
-    assert outcome.time is not None
-    order = outcome.by_falling_time()
-    time, events = outcome.time[order], np.flatnonzero(outcome.response[order])
-    x = np.column_stack([covariates, (biomarker - biomarker.mean()) / biomarker.std()])[order]
-    risk = np.exp(predictor[order] - predictor.max())[:, None]
-
-    # The events at one time are the last rows of their risk set.
-    n_at_risk = np.searchsorted(-time, -time[events], side="right")
-    first_tied = events[np.searchsorted(n_at_risk, n_at_risk)]
-    n_tied = n_at_risk - first_tied
-    if first_tied[0] == first_tied[-1]:
+    sets = RiskSets.of(outcome)
+    if len(sets.times) == 1:
         return np.nan
-    departed = ((events - first_tied) / n_tied)[:, None]
-    log_survival = np.log(np.maximum(1 - n_tied / n_at_risk, 1e-300)) / n_tied
-    earlier = np.append(np.cumsum(log_survival[::-1])[::-1], 0)
-    g = -np.exp(earlier[np.searchsorted(n_at_risk, n_at_risk, side="right")])
+    events = np.flatnonzero(outcome.response[sets.order])
+    x = np.column_stack([covariates, (biomarker - biomarker.mean()) / biomarker.std()])[sets.order]
+    risk = np.exp(predictor[sets.order] - predictor.max())[:, None]
+    n_tied = sets.size - sets.first_event
+    g = np.repeat(1 - _survival_before(sets), n_tied)
     g -= g.mean()
+    # Per event: its risk set, and the share of the events tied with it that Efron takes as gone.
+    n_at_risk, first_tied = np.repeat(sets.size, n_tied), np.repeat(sets.first_event, n_tied)
+    departed = ((events - first_tied) / (n_at_risk - first_tied))[:, None]
 
     def risk_sums(values: Floats) -> Floats:
         sums = np.vstack([np.zeros(values.shape[1]), np.cumsum(risk * values, axis=0)])
@@ -45,3 +41,9 @@ def proportional_hazards_p_value(
     cross = g @ with_biomarker
     variance = g**2 @ with_biomarker[:, -1] - cross @ np.linalg.lstsq(information, cross)[0]
     return float(chi_square_tail(score**2 / variance, 1)) if variance > 1e-10 else np.nan
+
+
+def _survival_before(sets: RiskSets) -> Floats:
+    """The Kaplan-Meier estimate just before each of the times."""
+    survived = (sets.first_event / sets.size)[::-1]
+    return np.append(1, np.cumprod(survived)[:-1])[::-1]

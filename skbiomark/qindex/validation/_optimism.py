@@ -1,15 +1,18 @@
 """The effect of a biomarker that is dichotomised and judged in one cohort."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..._core.arrays import Floats
 from ..._core.blas import single_threaded_blas
-from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats, check_count, check_fraction
-from ..._core.jobs import draw_seed
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.outcomes import Outcome, OutcomeLike
+from ..._core.inputs.parameters import Seed, check_count, check_fraction, draw_seed
+from ..._core.inputs.tables import ColumnLike, TableLike
+from .._glossary import QINDEX_TERMS, VALIDATION_TERMS
 from ..cutpoints._ranking import median_of_present
 from ..cutpoints._splits import SortedColumns, cannot_split, check_group_size
 from ..solver._regression import Adjustment, Estimates
@@ -21,17 +24,20 @@ _BATCH_SIZE = 25
 _TOLERATED_LOSS = 0.1
 
 
+@fill_docstrings(QINDEX_TERMS, VALIDATION_TERMS)
 def optimism_corrected_effect(
-    biomarkers: Any,
-    y: Any,
-    covariates: Any = None,
+    biomarkers: TableLike,
+    y: OutcomeLike,
+    covariates: TableLike | None = None,
     *,
+    groups: ColumnLike | None = None,
+    pos_label: Hashable | None = None,
     family: str = "auto",
     min_group_size: float = 0.1,
     n_bootstraps: int = 999,
     n_resamples: int = 999,
     level: float = 0.95,
-    random_state: Any = None,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Dichotomise each biomarker at its best cutoff, and estimate the effect without the optimism.
@@ -39,22 +45,18 @@ def optimism_corrected_effect(
     Each bootstrap sample gets its own cutoff. That cutoff's effect in the sample minus its effect
     in all subjects is the optimism, whose median is subtracted from the apparent effect. The
     biomarkers themselves must not have been fitted or chosen with these subjects' outcomes; if
-    they were, use `cross_fit_test`.
+    they were, use `cross_fit_test`. Effects are adjusted for the covariates; cutoffs are not.
 
     Parameters
     ----------
-    biomarkers, y, covariates, family, level
-        As in `effect_table`. Effects are adjusted for the covariates; cutoffs are not.
-    min_group_size : int or float
-        As in `OptimalCutpoint`.
-    n_bootstraps : int
+    {biomarkers, y, covariates, groups, pos_label, family}
+    min_group_size : int or float, default=0.1
+        The fewest subjects on either side of a cutoff, as a count or a share.
+    n_bootstraps : int, default=999
         The number of bootstrap samples, which give the correction and a studentised interval.
-    n_resamples : int
+    n_resamples : int, default=999
         The number of null outcomes on which the search for a cutoff is repeated, for the p-value.
-    random_state : int, RandomState, Generator or None
-        Seeds both. The result is the same at any `n_jobs`.
-    n_jobs : int, optional
-        The number of workers, as in joblib.
+    {level, random_state, n_jobs}
 
     Returns
     -------
@@ -62,12 +64,28 @@ def optimism_corrected_effect(
         A row per biomarker: the corrected `effect` of high against low, `lower`, `upper`, the
         two-sided `p_value`, `apparent_effect`, `cutoff`, `n_high`, the `n_bootstraps` that gave a
         finite effect, `n_resamples`, `measure`, `n_subjects`, `n_events` and a `flag`, which is
-        empty if all is well.
+        empty if all is well. A binary outcome adds its `event`.
+
+    References
+    ----------
+    {yi_optimal}
+
+    Examples
+    --------
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import mean_intensity
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> mean = mean_intensity(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> table = optimism_corrected_effect(mean, y, n_bootstraps=99, n_resamples=99)
+    >>> table[["apparent_effect", "effect"]].round(1).to_dict("index")
+    {'marker_mean': {'apparent_effect': 1.6, 'effect': 1.3}}
     """
     check_group_size(min_group_size)
     n_bootstraps = check_count("n_bootstraps", n_bootstraps, 2)
     n_resamples, level = check_count("n_resamples", n_resamples), check_fraction("level", level)
-    study = BiomarkerStudy.read(biomarkers, y, covariates, family)
+    study = BiomarkerStudy.read(biomarkers, y, covariates, groups, family, pos_label)
     outcome, columns = study.outcome, SortedColumns.of(study.values)
     with single_threaded_blas():
         adjustment = Adjustment.of(study.covariates)

@@ -1,19 +1,20 @@
 """An estimator's cross-fitting, made ready to be repeated on many outcomes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from ..._core.crossfit import Fold, Rows, cross_fit
+from ..._core.arrays import Floats, Positions
+from ..._core.crossfit import Fold, PrepareFold, Refit, cross_fit
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
+from .._cohort import Cohort
+from .._transformer import MarkerTransformer
 from ..solver._metrics import concordance
 from ..solver._regression import Adjustment, Estimates
+from ._pipelines import prepare_steps, train_steps
 from ._resampling import NullModel
-
-# From training outcomes to the test fold's biomarkers, by subject, outcome and marker.
-Refit = Callable[[list[Outcome]], Floats]
 
 _SMALLEST_FOLD = 4
 
@@ -30,11 +31,30 @@ class Procedure:
     covariates: Floats
     outcome: Outcome
     folds: list[Fold]
-    prepare_fold: Callable[[Rows, Rows], Refit]
+    prepare_fold: PrepareFold[Outcome]
     signs: Floats
     batch_size: int
     flag: str = ""
-    _refits: dict[bytes, Refit] = field(default_factory=dict)
+    _refits: dict[bytes, Refit[Outcome]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, steps: list[MarkerTransformer], cohort: Cohort) -> Self:
+        """Fit the steps to the cohort. The first gives the covariates, and the last the folds."""
+        first, last = steps[0], steps[-1]
+        works = train_steps(steps, cohort)
+        prepare_fold: PrepareFold[Outcome] = partial(prepare_steps, steps, cohort)
+        if first is last:
+            prepare_fold = partial(last._prepare_fold, replace(works[0], towards_risk=True))
+        return cls(
+            names=last.get_feature_names_out().tolist(),
+            covariates=works[0].predictors.covariates,
+            outcome=cohort.outcome,
+            folds=cohort.folds(last.cv, last.random_state),
+            prepare_fold=prepare_fold,
+            signs=last.signs_,
+            batch_size=last._batch_size(),
+            flag="the outcome is separated" if getattr(first, "separated_", False) else "",
+        )
 
     def __post_init__(self) -> None:
         n_subjects = len(self.covariates)
@@ -48,13 +68,12 @@ class Procedure:
 
     def out_of_fold(self, outcomes: list[Outcome]) -> Floats:
         """Return the cross-fitted biomarkers by outcome, marker and subject."""
+        return cross_fit(self._prepared, self.folds, outcomes).swapaxes(1, 2)
 
-        def refit(train: Rows, test: Rows) -> Floats:
-            if (key := test.tobytes()) not in self._refits:
-                self._refits[key] = self.prepare_fold(train, test)
-            return self._refits[key]([outcome.take(train) for outcome in outcomes])
-
-        return np.moveaxis(cross_fit(refit, self.folds), 0, -1)
+    def _prepared(self, train: Positions, test: Positions) -> Refit[Outcome]:
+        if (key := test.tobytes()) not in self._refits:
+            self._refits[key] = self.prepare_fold(train, test)
+        return self._refits[key]
 
     def observe(self) -> tuple[Floats, Estimates, Floats]:
         """Return the real outcome's cross-fitted biomarkers, their effects and concordances."""

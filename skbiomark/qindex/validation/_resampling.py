@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
+from ..._core.arrays import Floats
 from ..._core.crossfit import Fold
 from ..._core.inputs.outcomes import Outcome
-from ..._core.inputs.parameters import Floats
 from ..._core.jobs import Monitor, run_jobs
 from ..._ext.qindex.splits import deal_outcomes
 from ..solver._regression import Adjustment

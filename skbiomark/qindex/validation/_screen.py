@@ -1,25 +1,32 @@
 """Test each marker of a panel in a model of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from ..._core.inputs.outcomes import Outcome, read_outcome
-from ..._core.inputs.parameters import Floats, check_count
-from ..._core.jobs import Monitor, draw_seed, run_jobs
-from .._inputs import Marker, MarkerLayout
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.outcomes import MEASURES, Outcome, OutcomeLike
+from ..._core.inputs.parameters import Seed, check_count, draw_seed
+from ..._core.inputs.tables import ColumnLike, TableLike
+from ..._core.jobs import Monitor, run_jobs
+from .._cohort import Cohort
+from .._glossary import QINDEX_TERMS, VALIDATION_TERMS
+from .._inputs import Marker
+from .._transformer import MarkerTransformer
 from ..cutpoints._cutpoint import OptimalCutpoint
 from ..indices._base import BaseIndex
 from ..indices._inference import IndexInference
-from ..indices._model import IndexDesign
 from ..solver._regression import Adjustment
-from ._cross_fit_test import last_step
+from ._pipelines import read_steps
+from ._procedure import Procedure
 from ._resampling import NullModel, reaches
-from ._tables import MEASURES, contrasts, join_flags, on_effect_scale
+from ._tables import contrasts, join_flags, on_effect_scale
 
 # Resampling stops after this many null statistics have reached the observed one.
 _ENOUGH_EXCEEDANCES = 30
@@ -27,13 +34,16 @@ _RESAMPLES_PER_MARKER = 100
 _DEFAULT_FOLDS = 5
 
 
+@fill_docstrings(QINDEX_TERMS, VALIDATION_TERMS)
 def screen_markers(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: TableLike,
+    y: OutcomeLike,
     *,
+    groups: ColumnLike | None = None,
+    pos_label: Hashable | None = None,
     n_resamples: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Fit one model per marker, each with all the covariates, and control the false discovery rate.
@@ -44,19 +54,13 @@ def screen_markers(
 
     Parameters
     ----------
-    estimator : index estimator or OptimalQuantile
-        It may end a pipeline, as in `cross_fit_test`.
-    X : DataFrame
-        Quantiles named like ``Ki67@0.05``. Other columns are covariates.
-    y : structured array, DataFrame of (event, time), labels or numbers
-        The outcome.
+    estimator : index estimator, OptimalQuantile or Pipeline
+        It is left unfitted. It may end a pipeline whose earlier steps need no outcome.
+    {X, y, groups, pos_label}
     n_resamples : int, optional
         The most null outcomes per marker. By default 100 times the number of markers, and at
         least 999, so that a lone discovery can reach a q-value of 0.01.
-    random_state : int, RandomState, Generator or None
-        Seeds the null outcomes. The result is the same at any `n_jobs`.
-    n_jobs : int, optional
-        The number of workers, as in joblib. Each takes one marker at a time.
+    {random_state, n_jobs}
 
     Returns
     -------
@@ -64,17 +68,39 @@ def screen_markers(
         A row per marker, in the order of X: `p_value`, the Benjamini-Hochberg `q_value`, the
         cross-fitted `effect` and `concordance`, `n_resamples`, `measure`, `n_subjects` and a
         `flag`, which is empty if all is well. Indices add `edf` and the uncalibrated
-        `term_p_value`.
+        `term_p_value`, and a binary outcome its `event`.
+
+    References
+    ----------
+    {wood, besag}
+
+    Examples
+    --------
+    >>> from skbiomark import QuantileIndexRegressor
+    >>> from sksurv.util import Surv
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_cell_cohort
+    >>> cohort = make_cell_cohort(scenario="C", hazard_ratio=4, random_state=0)
+    >>> Q = cell_quantiles(cohort.cells, markers="marker", order=cohort.clinical.index)
+    >>> y = Surv.from_dataframe("event", "time", cohort.clinical)
+    >>> screen = screen_markers(QuantileIndexRegressor(), Q, y, n_resamples=99)
+    >>> screen["q_value"].round(2).to_dict()
+    {'marker': 0.02}
     """
-    estimator, table = last_step(estimator, X)
+    steps, cohort = read_steps(estimator, X, y, groups, pos_label)
+    estimator, table, outcome = steps[-1], cohort.table, cohort.outcome
+    if len(steps) > 1:
+        raise ValueError(
+            "Markers are screened by one estimator, so a pipeline's earlier steps must need no "
+            f"outcome; {type(steps[0]).__name__} does."
+        )
     if isinstance(estimator, OptimalCutpoint):
         raise TypeError("To screen cutpoints, use optimism_corrected_effect.")
     if estimator.cv is False:
         estimator.set_params(cv=_DEFAULT_FOLDS)
     # What is wrong for every marker is an error, not a table of flags.
-    layout = MarkerLayout.learn(table, estimator.grid)
+    layout = estimator._learn_layout(table)
     layout.coding.encode(table)
-    outcome = read_outcome(y, table.index, getattr(estimator, "family", "binomial"))
     outcome.check_informative()
     if n_resamples is None:
         n_resamples = max(999, _RESAMPLES_PER_MARKER * len(layout.markers))
@@ -82,10 +108,10 @@ def screen_markers(
     covariates = table.columns.get_indexer([c.name for c in layout.coding.covariates])
 
     def test_marker(marker: Marker, monitor: Monitor) -> dict[str, Any]:
-        own = table.iloc[:, np.append(marker.columns, covariates)]
+        own = replace(cohort, table=table.iloc[:, np.append(marker.columns, covariates)])
         rng = np.random.default_rng([seed, *marker.name.encode()])
         try:
-            row = _test_marker(clone(estimator), own, y, limit, rng, monitor)
+            row = _test_marker(clone(estimator), own, limit, rng, monitor)
         except ValueError as error:
             row = {"n_resamples": 0, "flag": str(error)}
         monitor.advance(1)
@@ -100,18 +126,19 @@ def screen_markers(
     result = result.reindex(columns=[*names, "measure", "n_subjects", "flag"])
     if (tested := result["p_value"].notna()).any():
         result.loc[tested, "q_value"] = false_discovery_control(result.loc[tested, "p_value"])
-    return result.assign(measure=MEASURES[outcome.family], n_subjects=len(table))
+    return result.assign(
+        measure=MEASURES[outcome.family], n_subjects=len(table), **outcome.event_column()
+    )
 
 
 def _test_marker(
-    estimator: Any,
-    table: pd.DataFrame,
-    y: Any,
+    estimator: MarkerTransformer,
+    cohort: Cohort,
     limit: int,
     rng: np.random.Generator,
     monitor: Monitor,
 ) -> dict[str, Any]:
-    procedure = estimator._procedure(table, y)
+    procedure = Procedure.of([estimator], cohort)
     biomarkers, estimates, agreement = procedure.observe()
     effect = estimates.coef * contrasts(biomarkers) * procedure.signs
     row = {
@@ -120,7 +147,7 @@ def _test_marker(
         "flag": join_flags(procedure.flag, estimates.flags()[0]),
     }
     if isinstance(estimator, BaseIndex):
-        term_test, null_model = _term_test(estimator, table, y)
+        term_test, null_model = _term_test(estimator, cohort)
         found = term_test(procedure.outcome)
         row |= {"edf": found["edf"], "term_p_value": found["p_value"]}
         observed = -found["p_value"]
@@ -146,9 +173,9 @@ def _test_marker(
 
 
 def _term_test(
-    estimator: BaseIndex, table: pd.DataFrame, y: Any
+    estimator: BaseIndex, cohort: Cohort
 ) -> tuple[Callable[[Outcome], dict[str, float]], NullModel]:
-    recipe, layout, predictors, outcome = estimator._read(table, y)
-    design = IndexDesign.build(recipe, layout.markers, predictors, outcome)
+    predictors, outcome = estimator._layout.predictors(cohort.table), cohort.outcome
+    design = estimator._design(predictors, outcome)
     null_model = NullModel(Adjustment.of(predictors.covariates), outcome)
     return lambda drawn: IndexInference(design.fit(drawn)[0]).marker_test(0), null_model

@@ -1,24 +1,19 @@
 """What the tables of effects share: their inputs, their units and their columns."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from ..._core.arrays import Floats
 from ..._core.inputs.covariates import CovariateCoding
-from ..._core.inputs.outcomes import Outcome, read_outcome
-from ..._core.inputs.parameters import Floats, check_same_subjects
-from ..._core.inputs.tables import as_table
-from .._inputs import read_numbers
+from ..._core.inputs.outcomes import MEASURES, Outcome, OutcomeLike, read_outcome
+from ..._core.inputs.subjects import match_subjects, read_groups
+from ..._core.inputs.tables import ColumnLike, TableLike, as_columns, finite_columns
+from .._cohort import Cohort
 from ..indices._model import median_and_spread
-
-MEASURES = {
-    "cox": "hazard ratio",
-    "binomial": "odds ratio",
-    "poisson": "rate ratio",
-    "gaussian": "difference in means",
-}
 
 
 @dataclass(frozen=True)
@@ -31,26 +26,36 @@ class BiomarkerStudy:
     outcome: Outcome
 
     @classmethod
-    def read(cls, biomarkers: Any, y: Any, covariates: Any, family: str) -> Self:
-        table = as_columns(biomarkers, "biomarker")
-        outcome = read_outcome(y, table.index, family)
+    def read(
+        cls,
+        biomarkers: TableLike,
+        y: OutcomeLike,
+        covariates: TableLike | None,
+        groups: ColumnLike | None,
+        family: str,
+        pos_label: Hashable | None,
+    ) -> Self:
+        labels = match_subjects(
+            {"biomarkers": biomarkers, "covariates": covariates, "y": y, "groups": groups}
+        )
+        outcome = read_outcome(y, labels, family, pos_label=pos_label)
         outcome.check_informative()
-        coded = np.empty((len(table), 0))
+        outcome.event_column()  # an unstated event is refused before the work, not after
+        given = Cohort(
+            as_columns(biomarkers, "biomarker"), labels, outcome, read_groups(groups, labels)
+        )
+        cohort = given.one_row_per_subject()
+        coded = np.empty((len(cohort.table), 0))
         if covariates is not None:
-            check_same_subjects(table.index, covariates, "covariates")
-            others = as_columns(covariates, "covariate")
-            # Unlabelled biomarkers cannot vouch that the other two are in one order.
-            if isinstance(y, pd.Series | pd.DataFrame):
-                check_same_subjects(others.index, y, "y")
+            others = (
+                replace(given, table=as_columns(covariates, "covariate"))
+                .one_row_per_subject()
+                .table
+            )
             coded = CovariateCoding.learn(others, others.columns.tolist()).encode(others)
-        return cls(table.columns.tolist(), read_numbers(table).T, coded, outcome)
-
-
-def as_columns(values: Any, name: str) -> pd.DataFrame:
-    if np.ndim(values) != 1:
-        return as_table(values)
-    column = pd.Series(values)
-    return as_table(column.to_frame(name if column.name is None else column.name))
+        return cls(
+            cohort.table.columns.tolist(), finite_columns(cohort.table).T, coded, cohort.outcome
+        )
 
 
 def contrasts(biomarkers: Floats) -> Floats:
@@ -83,7 +88,7 @@ def finish_table(
     if outcome.is_discrete:
         columns["n_events"] = int(outcome.response.sum())
     index = pd.Index(names, name="biomarker", tupleize_cols=False)
-    return pd.DataFrame({**columns, "flag": flags}, index=index)
+    return pd.DataFrame({**columns, **outcome.event_column(), "flag": flags}, index=index)
 
 
 def join_flags(*flags: str) -> str:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
+from ..._core.arrays import Floats
 from ..._core.design import Design, TermColumns
-from ..._core.inputs.parameters import Floats
 from ._optimize import ParameterPrior
 
 # The SD, in log titer, of the prior that holds a separated group near its limit.

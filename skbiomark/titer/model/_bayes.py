@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._core.jobs import Monitor, run_jobs
-from ..._core.mcmc.chains import N_CHAINS, Draws, Targets, sample_until_converged
+from ..._core.mcmc.chains import N_CHAINS, Targets, sample_until_converged
+from ..._core.mcmc.draws import Draws
 from ..._core.mcmc.nuts import NutsChain
 from ..._ext.titer.posterior import TiterPosterior
 from ._effects import EffectDesign, FactorFit
@@ -22,7 +23,7 @@ _MANY_LEVELS = 100
 
 @dataclass(frozen=True)
 class TiterDraws:
-    """`draws` holds the reported quantities and then the sampler's statistics.
+    """`draws` holds the reported quantities.
 
     `effects` has an array per factor, over chains, draws, levels and columns.
     """
@@ -60,7 +61,7 @@ def density_factory(fit: TiterFit) -> Callable[[], TiterPosterior]:
         mode,
         root,
         prior.precision,
-        prior.pull,
+        prior.linear,
         prior.powers,
         effects,
     )
@@ -97,15 +98,13 @@ def sample_posterior(
         return sample_until_converged(chains, names, targets, monitor)
 
     [draws] = run_jobs(run, [None], n_jobs, "Sampling", targets.n_steps)
-    reported, parameters, standardised, statistics = np.split(
-        draws.values, [len(names), len(names) + size, -len(NutsChain.statistics)], axis=2
-    )
+    parameters, standardised = np.split(draws.extras, [size], axis=2)
     model = fit.model.at(parameters.mean(axis=(0, 1)))
     effects: list[Floats] = []
     if design is not None:
         effects, factor_fits = _effects(design, parameters, standardised)
         model = replace(model, factor_fits=factor_fits)
-    return TiterDraws(model, replace(draws, values=np.dstack([reported, statistics])), effects)
+    return TiterDraws(model, draws.without_extras(), effects)
 
 
 def _effects(

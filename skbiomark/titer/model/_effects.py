@@ -15,12 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import roots_hermitenorm
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ..._ext.titer.effects import Curvature, integrate_groups
 from ..._ext.titer.rows import TiterRows
 from ._optimize import Point
-
-Ints = NDArray[np.intp]
 
 # The effects outside the largest factor share one dense matrix.
 MAX_CROSSED_EFFECTS = 5000
@@ -38,7 +36,7 @@ class Factor:
     `slopes` are the positions among the covariates of the columns after the first.
     """
 
-    codes: Ints
+    codes: Positions
     n_levels: int
     columns: Floats
     slopes: Sequence[int] = ()
@@ -80,8 +78,8 @@ class EffectDesign:
 
     factors: Sequence[Factor]
     columns: Floats
-    index: Ints
-    entries: Ints
+    index: Positions
+    entries: Positions
     spans: list[slice]
     effects: list[slice]
     largest: Factor

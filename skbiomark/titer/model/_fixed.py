@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._ext.titer.censored import interval_terms
 from ..._ext.titer.rows import TiterRows
 from ._basis import Separation
@@ -129,7 +129,7 @@ def separation_prior(separation: Separation | None, size: int) -> ParameterPrior
     if separation is None:
         return ParameterPrior.flat(size)
     return ParameterPrior.join(
-        [separation.prior, ParameterPrior.flat(size - len(separation.prior.pull))]
+        [separation.prior, ParameterPrior.flat(size - len(separation.prior.linear))]
     )
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import roots_hermitenorm
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ._effects import predict_effects
 from ._fixed import ErrorFamily
 from ._latent import Nodes

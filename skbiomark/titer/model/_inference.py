@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats, check_fraction
+from ..._core.arrays import Floats, Positions
+from ..._core.mcmc.draws import summarize_draws
 from ..._core.wald import chi_square_tail, wald_columns
-from ._effects import Factor, Ints
+from ._effects import Factor
 from ._fixed import influences
 from ._model import TiterFit, TiterPredictors
 
@@ -26,7 +27,7 @@ class WaldInference:
     widening: Floats
 
     @classmethod
-    def of(cls, fit: TiterFit, predictors: TiterPredictors, clusters: Ints | None) -> Self:
+    def of(cls, fit: TiterFit, predictors: TiterPredictors, clusters: Positions | None) -> Self:
         model, covariance = fit.model, fit.maximum.covariance
         to_coef, weight = model.to_coef, fit.likelihood.response.weight
         units = np.full(len(to_coef), max(weight.sum(), len(weight)))
@@ -83,13 +84,6 @@ class PosteriorInference:
         return np.atleast_2d(np.cov(self.draws.T))
 
     def columns(self, level: float) -> dict[str, Floats]:
-        tail = (1 - check_fraction("level", level)) / 2
-        lower, upper = np.quantile(self.draws, [tail, 1 - tail], axis=0)
         rarer = np.minimum((self.draws >= 0).sum(axis=0), (self.draws <= 0).sum(axis=0))
-        return {
-            "estimate": self.estimate,
-            "se": self.draws.std(axis=0, ddof=1),
-            "lower": lower,
-            "upper": upper,
-            "p_value": np.minimum(2 * (rarer + 1) / (len(self.draws) + 1), 1),
-        }
+        p_value = np.minimum(2 * (rarer + 1) / (len(self.draws) + 1), 1)
+        return summarize_draws(self.draws, level) | {"p_value": p_value}

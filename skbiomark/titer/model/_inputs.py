@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_list_like
 
+from ..._core.arrays import Floats
 from ..._core.inputs.covariates import CovariateCoding
-from ..._core.inputs.parameters import Floats, refuse_subjects
-from ..._core.inputs.subjects import name_some
+from ..._core.inputs.order import refuse_near_misses
+from ..._core.inputs.tables import label_codes
+from ..._core.messages import name_some
 from ..parsing._series import Titers
-from ._effects import Factor, Ints
+from ._effects import Factor
 from ._latent import MAX_LATENT
 from ._model import TiterPredictors
 
@@ -76,19 +78,6 @@ class ColumnRoles:
         return cls(covariates, named["titer_covariates"], slopes)
 
 
-def label_codes(column: pd.Series) -> tuple[Ints, pd.Index]:
-    codes, levels = pd.factorize(column, sort=True)
-    refuse_subjects(
-        codes < 0, column.index, f"Fill in {column.name!r} or drop its rows: it is missing"
-    )
-    levels = pd.Index(np.asarray(levels), name=column.name)
-    if levels.dtype == object and levels.astype(str).has_duplicates:
-        raise ValueError(
-            f"{column.name!r} holds the same label as a number and as text. Use astype(str)."
-        )
-    return codes, levels
-
-
 @dataclass(frozen=True)
 class Grouping:
     """A random factor. `to_user` takes effects on the standardised `columns` to their units."""
@@ -129,10 +118,10 @@ class Grouping:
                 f"{self.name!r} was fitted with labels like {name_some(self.levels[:1])} but has "
                 f"ones like {name_some(levels[:1])}. Convert them with astype."
             )
+        known = self.levels.get_indexer(levels)
+        refuse_near_misses(levels[known < 0], self.levels, f"the fitted {self.name!r}")
         values = np.column_stack([np.ones(len(coded)), coded[:, self.columns]]) @ self.to_user
-        return Factor(
-            self.levels.get_indexer(levels)[codes], len(self.levels), values, self.columns
-        )
+        return Factor(known[codes], len(self.levels), values, self.columns)
 
 
 @dataclass(frozen=True)
@@ -166,27 +155,6 @@ class TiterLayout:
             spans[name] = slice(at, at + 1)
         used = [spans[name] for name in self.columns.tolist() if name in spans]
         return [0, *(at for span in used for at in range(span.start, span.stop))]
-
-    def match(self, table: pd.DataFrame, optional: list[Any], estimator: str) -> pd.DataFrame:
-        """Return the table under the fitted names, or say how it differs."""
-        if table.columns.equals(self.columns):
-            return table
-        if not any(isinstance(name, str) for name in table.columns.tolist()):
-            if table.shape[1] == len(self.columns):
-                return table.set_axis(self.columns, axis=1)
-            if table.shape[1]:
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but {estimator} is expecting "
-                    f"{len(self.columns)} features as input."
-                )
-        missing = [name for name in self.columns if name not in table and name not in optional]
-        unseen = table.columns.difference(self.columns, sort=False).tolist()
-        if missing or unseen:
-            raise ValueError(
-                f"X must have the columns that were fitted. Missing columns: {missing}. Columns "
-                f"not seen in fit: {unseen}."
-            )
-        return table
 
     def predictors(self, table: pd.DataFrame, titers: list[Titers]) -> TiterPredictors:
         coded = self.coding.encode(table)

@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import roots_legendre
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ._basis import Basis, Separation, find_separation
-from ._effects import Factor, FactorFit, Ints, predict_effects
+from ._effects import Factor, FactorFit, predict_effects
 from ._fixed import ErrorFamily, Response, fit_fixed
 
 MAX_LATENT = 3
@@ -26,13 +26,13 @@ _REACH = 14
 class Nodes(NamedTuple):
     """Row i has the nodes from `start[i]`. `log_prior` is `log_rule` plus the log density."""
 
-    start: Ints
+    start: Positions
     values: Floats
     log_rule: Floats
     log_prior: Floats
 
     @property
-    def row(self) -> Ints:
+    def row(self) -> Positions:
         return np.repeat(np.arange(len(self.start) - 1), np.diff(self.start))
 
     def sum(self, terms: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 from ..._ext.titer.rows import TiterRows
 from ._basis import Basis, Separation, find_separation
 from ._effects import EffectDesign, Factor, FactorFit, Marginal

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.optimize import minimize
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats
 
 _MAX_ITERATIONS = 200
 _MAX_HALVINGS = 30
@@ -15,6 +16,8 @@ _MAX_HALVINGS = 30
 _LONGEST_STEP = 2.0
 # The squared distance to the maximum, in standard errors, from which one last step is taken.
 _TOLERANCE = 1e-6
+# BFGS hands back after this many iterations, to start again from a fresh curvature.
+_BFGS_ITERATIONS = 25
 
 
 class Point(NamedTuple):
@@ -30,10 +33,10 @@ Objective = Callable[[Floats], Point | None]
 
 @dataclass(frozen=True)
 class ParameterPrior:
-    """The log density -p' precision p / 2 + pull' p + powers' log|p|."""
+    """The log density -p' precision p / 2 + linear' p + powers' log|p|."""
 
     precision: Floats
-    pull: Floats
+    linear: Floats
     powers: Floats
 
     @classmethod
@@ -50,21 +53,21 @@ class ParameterPrior:
     def join(cls, parts: list[Self]) -> Self:
         return cls(
             block_diag(*(part.precision for part in parts)),
-            np.concatenate([part.pull for part in parts]),
+            np.concatenate([part.linear for part in parts]),
             np.concatenate([part.powers for part in parts]),
         )
 
     def times(self, other: Self) -> Self:
         return type(self)(
-            self.precision + other.precision, self.pull + other.pull, self.powers + other.powers
+            self.precision + other.precision, self.linear + other.linear, self.powers + other.powers
         )
 
     def at(self, parameters: Floats) -> Point:
         force = self.precision @ parameters
         scales = np.where(self.powers > 0, parameters, 1)
         return Point(
-            float(parameters @ (self.pull - force / 2) + self.powers @ np.log(np.abs(scales))),
-            self.pull - force + self.powers / scales,
+            float(parameters @ (self.linear - force / 2) + self.powers @ np.log(np.abs(scales))),
+            self.linear - force + self.powers / scales,
             self.precision + np.diag(self.powers / scales**2),
         )
 
@@ -80,6 +83,28 @@ class Maximum:
     n_iterations: int
 
 
+class _Step(NamedTuple):
+    """Newton's step, with every curvature made positive.
+
+    `root` is a square root of the covariance, and `decrement` the squared distance to the maximum
+    in standard errors. At a saddle, `way_out` is a direction in which the objective curves upward.
+    """
+
+    move: Floats
+    root: Floats
+    decrement: float
+    way_out: Floats | None
+
+    @classmethod
+    def of(cls, information: Floats, gradient: Floats) -> "_Step":
+        curvature, axes = np.linalg.eigh(information)
+        size = np.abs(curvature)
+        root = axes / np.sqrt(np.maximum(size, 1e-15 * size.max() + 1e-100))
+        whitened = gradient @ root
+        way_out = axes[:, 0] if curvature[0] <= 0 else None
+        return cls(root @ whitened, root, float(whitened @ whitened), way_out)
+
+
 def maximize(
     likelihood: Objective,
     start: Floats,
@@ -89,47 +114,69 @@ def maximize(
 ) -> Maximum:
     """The likelihood returns None where it cannot be computed.
 
-    Without second derivatives, they come from differences of the gradient at the start and at
-    the end, and from BFGS updates between.
+    If it has no second derivatives, they come from differences of the gradient. Those are costly,
+    so BFGS then carries on from each Newton step.
     """
     objective = likelihood if prior is None else _with_prior(likelihood, prior)
-    position, point = start, objective(start)
+    position, point, tolerance = start, objective(start), _TOLERANCE * unit_weight
     if point is None:
         raise ValueError("The likelihood cannot be computed: the titers show no usable spread.")
-    information, is_fresh = _information(objective, position, point, difference), True
-    converged, iteration = False, 0
-    while iteration < _MAX_ITERATIONS:
-        iteration += 1
-        covariance, escape = _invert(information)
-        step = covariance @ point.gradient
-        decrement = float(point.gradient @ step)
-        is_close = decrement < _TOLERANCE * unit_weight * (1 if is_fresh else 0.01)
-        if is_close and is_fresh and escape is not None:
-            # A saddle, such as a variance at zero that the data would rather raise.
-            found = _search(objective, position, point, 0.1 * escape, _TOLERANCE * unit_weight)
-        else:
-            found = None if is_close else _search(objective, position, point, step, 0)
+    n_iterations = 0
+    while True:
+        n_iterations += 1
+        step = _Step.of(_information(objective, position, point, difference), point.gradient)
+        if n_iterations == _MAX_ITERATIONS:
+            break
+        if (higher := _climb(objective, position, point, step, tolerance)) is None:
+            break
+        position, point = higher
+        if point.information is None and step.way_out is None:
+            position, point = _bfgs(objective, position, point, step.root, tolerance)
+
+    value, converged = point.value, bool(step.decrement < 100 * tolerance)
+    if converged and np.abs(step.move).max() < 0.01:
+        # So near the maximum the objective is quadratic, and the last step needs no evaluation.
+        position, value = position + step.move, value + step.decrement / 2
+    if prior is not None:
+        value -= prior.at(position).value
+    return Maximum(position, float(value), step.root @ step.root.T, converged, n_iterations)
+
+
+def _climb(
+    objective: Objective, position: Floats, point: Point, step: _Step, tolerance: float
+) -> tuple[Floats, Point] | None:
+    """Return a higher point, or None at the maximum."""
+    if step.decrement >= tolerance:
+        return _search(objective, position, point, step.move, 0)
+    if step.way_out is not None:
+        # A saddle, such as a variance at zero that the data would rather raise.
+        return _search(objective, position, point, 0.1 * step.way_out, tolerance)
+    return None
+
+
+def _bfgs(
+    objective: Objective, position: Floats, point: Point, root: Floats, tolerance: float
+) -> tuple[Floats, Point]:
+    """Return the highest point that BFGS finds, in coordinates where Newton's step has length 1."""
+    decrement = float(np.square(point.gradient @ root).sum())
+    if decrement < tolerance / 100:
+        return position, point
+    axes, visited = root * np.sqrt(decrement), [(position, point)]
+
+    def loss(coordinates: Floats) -> tuple[float, Floats]:
+        move, found = axes @ coordinates, None
+        if not move.any():
+            found = point
+        elif np.abs(move).max() <= _LONGEST_STEP and (found := objective(position + move)):
+            visited.append((position + move, found))
         if found is None:
-            if is_fresh:
-                converged = decrement < 100 * _TOLERANCE * unit_weight
-                if converged and np.abs(step).max() < 0.01:
-                    position, point = position + step, Point(point.value + decrement / 2, 0 * step)
-                break
-            information, is_fresh = _information(objective, position, point, difference), True
-            continue
-        moved, change = found[0] - position, point.gradient - found[1].gradient
-        position, point = found
-        is_fresh = point.information is not None
-        if point.information is not None:
-            information = point.information
-        elif escape is not None or moved @ change <= 0 or iteration % 15 == 0:
-            information, is_fresh = _information(objective, position, point, difference), True
-        else:
-            image = information @ moved
-            information = information + np.outer(change, change) / (moved @ change)
-            information -= np.outer(image, image) / (moved @ image)
-    value = point.value - (0 if prior is None else prior.at(position).value)
-    return Maximum(position, float(value), covariance, bool(converged), iteration)
+            return np.inf, np.zeros(len(move))
+        return (point.value - found.value) / decrement, -(found.gradient @ axes) / decrement
+
+    options = {"gtol": np.sqrt(tolerance / 100 / decrement), "norm": 2, "maxiter": _BFGS_ITERATIONS}
+    with np.errstate(invalid="ignore"):
+        minimize(loss, np.zeros(len(position)), jac=True, method="BFGS", options=options)
+    return max(visited, key=lambda each: each[1].value)
 
 
 def _with_prior(likelihood: Objective, prior: ParameterPrior) -> Objective:
@@ -155,24 +202,13 @@ def _information(objective: Objective, position: Floats, point: Point, step: flo
     return (np.array(rows) + np.transpose(rows)) / 2
 
 
-def _invert(information: Floats) -> tuple[Floats, Floats | None]:
-    """Invert with every curvature made positive, and return a direction where one was not."""
-    curvature, axes = np.linalg.eigh(information)
-    inverse = (
-        axes / np.maximum(np.abs(curvature), 1e-15 * np.abs(curvature).max() + 1e-100) @ axes.T
-    )
-    return inverse, axes[:, 0] if curvature[0] <= 0 else None
-
-
 def _search(
     objective: Objective, position: Floats, point: Point, step: Floats, least_gain: float
 ) -> tuple[Floats, Point] | None:
     step = step * min(1, _LONGEST_STEP / np.abs(step).max())
     for _ in range(4 if least_gain else _MAX_HALVINGS):
-        trial = objective(position + step)
-        if trial is not None and trial.value > point.value + least_gain + 0.05 * (
-            point.gradient @ step
-        ):
+        needed = point.value + least_gain + 0.05 * (point.gradient @ step)
+        if (trial := objective(position + step)) is not None and trial.value > needed:
             return position + step, trial
         step = step / 2
     return None

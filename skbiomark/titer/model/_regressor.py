@@ -1,58 +1,49 @@
 """The estimator: regression on titers as the intervals they are."""
 
-import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import is_list_like
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from ..._core.arrays import Floats, Positions
 from ..._core.blas import single_threaded_blas
-from ..._core.crossfit import Rows, cross_fit, make_folds
-from ..._core.inputs.parameters import (
-    Floats,
-    check_choice,
-    check_count,
-    check_same_subjects,
-    read_sample_weight,
-)
-from ..._core.inputs.subjects import count_of
-from ..._core.inputs.tables import as_table, check_input_features, record_columns
-from ..._core.jobs import draw_seed
-from ..parsing._parse import (
-    FEW_NUMBERS,
-    as_pandas,
-    complete_rows,
-    read_column_or_bounds,
-    read_titers,
-)
-from ..parsing._series import DilutionSeries, Titers, check_number
+from ..._core.crossfit import FoldsLike, Refit, cross_fit, make_folds
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.columns import check_input_features, match_columns, record_columns
+from ..._core.inputs.outcomes import OutcomeLike
+from ..._core.inputs.parameters import Seed, check_choice, check_count, draw_seed
+from ..._core.inputs.subjects import RepeatedIds, read_groups, read_sample_weight, read_table
+from ..._core.inputs.tables import ColumnLike, TableLike, as_pandas, label_codes
+from ..._core.messages import count_of, warn_user
+from .._glossary import TITER_TERMS
+from ..parsing._parse import FEW_NUMBERS, complete_rows, read_column_or_bounds, read_titers
+from ..parsing._series import DilutionSeries, Titers, check_titer
 from ._fixed import Response
 from ._forecast import Forecast
-from ._inputs import ColumnRoles, TiterLayout, label_codes
+from ._inputs import ColumnRoles, TiterLayout
 from ._model import LOG_2, TiterPredictors
 from ._results import Method, TiterResult
 
+if TYPE_CHECKING:
+    from xarray import DataTree
 DISTRIBUTIONS = ("lognormal", "gamma")
 
 
+@fill_docstrings(TITER_TERMS)
 class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     """Log-normal or gamma regression of dilution titers, each read as an interval.
 
     Parameters
     ----------
-    distribution : {"lognormal", "gamma"}
-        Of the latent titer. The gamma is set by its shape and its mean, with a log link.
-    lod, fold, uloq, reading, log2_codes
-        The dilution series, as in `skbiomark.titer.parse_titers`. With ``lod=None`` it is 10, 20,
-        40 ..., and data that mostly lie off it are refused.
+    {distribution, lod, fold, uloq, reading, log2_codes}
     random_effects : list or dict, optional
         Columns of `X` whose levels get random intercepts, or a mapping from each to the
         covariates that also get random slopes, as in ``{"subject": ["distance"], "strain": []}``.
@@ -63,21 +54,15 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         interval, and its coefficient is per doubling.
     cluster : column name, optional
         Gives cluster-robust standard errors, without random effects.
-    method : {"mle", "bayes"}
+    method : {"mle", "bayes"}, default="mle"
         Maximum likelihood, or sampling under weakly informative priors.
     n_nodes : int, optional
         Adaptive quadrature nodes per dimension of a single random factor: by default 15, 7 and 5
         for one, two and three dimensions. Crossed factors use Laplace's method.
-    threshold : float
-        The titer that counts as protective, in `transform`.
-    cv : int, splitter, iterable of (train, test), or False
-        The folds of `fit_transform`.
-    max_draws : int
+    {threshold, cv}
+    max_draws : int, default=16000
         The cap on each of the four chains.
-    random_state : int, generator or None
-        Seeds the folds and the sampler.
-    n_jobs : int, optional
-        Threads for the chains.
+    {random_state, n_jobs}
 
     Attributes
     ----------
@@ -101,6 +86,11 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         effect without variance.
     diagnostics_ : DataFrame
         For ``method="bayes"``: `r_hat`, `ess_bulk` and `ess_tail`.
+    {n_features_in_, feature_names_in_}
+
+    References
+    ----------
+    {hai}
 
     Examples
     --------
@@ -120,17 +110,17 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         uloq: float | None = None,
         reading: str = "floor",
         log2_codes: bool = False,
-        random_effects: Any = None,
+        random_effects: Sequence[Hashable] | Mapping[Hashable, Sequence[Hashable]] | None = None,
         titer: Hashable | None = None,
-        titer_covariates: Any = None,
+        titer_covariates: Sequence[Hashable] | None = None,
         cluster: Hashable | None = None,
         method: str = "mle",
         n_nodes: int | None = None,
         threshold: float = 40,
-        cv: Any = 5,
+        cv: FoldsLike = 5,
         max_draws: int = 16000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.distribution = distribution
         self.lod = lod
@@ -150,106 +140,176 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: OutcomeLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
+    ) -> Self:
         """Fit the model to all rows. This never cross-fits; `fit_transform` does.
 
         Parameters
         ----------
-        X : DataFrame or array
-            A row per titer. Columns with no other role are covariates.
-        y : titers as written, or two columns of lower and upper bounds
+        {X}
+        y : titers as written, or two columns of lower and upper bounds, optional
             Rows with a missing titer, here or in `titer_covariates`, are left out with a warning.
-        sample_weight : array, optional
-            Frequency weights: a weight of 2 counts a row twice.
-        groups : array, optional
-            Labels of dependent rows. They share a fold in `fit_transform`, and stand in for
-            `cluster` in a maximum-likelihood fit without random effects.
+        {sample_weight, groups}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
-        self._fit(as_table(X), y, sample_weight, groups)
+        table, labels = self._read_rows(X, y, sample_weight, groups)
+        self._fit(table, labels, y, sample_weight, read_groups(groups, labels))
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+        self,
+        X: TableLike,
+        y: OutcomeLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Floats:
         """Fit the model, and return out-of-fold features, so that none has seen its own `y`.
 
-        This differs from ``fit(X, y).transform(X)`` unless ``cv=False`` or `titer` is set. The
-        arguments are those of `fit`; rows of one group or cluster stay in one fold.
+        This differs from ``fit(X, y).transform(X)`` unless ``cv=False`` or `titer` is set. Rows of
+        one group or cluster stay in one fold.
+
+        Parameters
+        ----------
+        {X, y, sample_weight, groups}
+
+        Returns
+        -------
+        ndarray
+            A row per titer, with the columns of `get_feature_names_out`.
         """
-        table = as_table(X)
-        response, is_used, method = self._fit(table, y, sample_weight, groups)
+        table, labels = self._read_rows(X, y, sample_weight, groups)
+        ties = read_groups(groups, labels)
+        response, is_used, method = self._fit(table, labels, y, sample_weight, ties)
         predictors = self._predictors(table, warn=False)
         if self.cv is False or self.titer is not None:
             return self._features(Forecast.make(self._result.model, predictors), table)
         results = []
 
-        def fit_fold(train: Rows, test: Rows) -> Floats:
-            train = train[is_used[train]]
-            layout = self._result.layout
-            results.append(
-                TiterResult.fit(layout, predictors.take(train), response.take(train), method)
-            )
-            return self._features(Forecast.make(results[-1].model, predictors.take(test)), table)
+        def prepare_fold(train: Positions, test: Positions) -> Refit[Response]:
+            known, new = predictors.take(train), predictors.take(test)
 
-        if groups is None and self.cluster is not None:
-            groups = table[self.cluster]
-        folds = make_folds(self.cv, table, table.index, None, groups, self.random_state)
+            def features(titers: Response) -> Floats:
+                results.append(TiterResult.fit(self._result.layout, known, titers, method))
+                return self._features(Forecast.make(results[-1].model, new), table)
+
+            return lambda responses: [features(each) for each in responses]
+
+        if ties is None and self.cluster is not None:
+            ties = table[self.cluster]
+        folds = make_folds(self.cv, table, labels, None, ties, self.random_state)
+        folds = [(train[is_used[train]], test) for train, test in folds]
         with single_threaded_blas():
-            features = cross_fit(fit_fold, folds)
+            features = cross_fit(prepare_fold, folds, [response])[0]
         count = sum(not result.converged or "separated" in result.flags for result in results)
         if count and self.converged_ and not self.separated_:
-            warnings.warn(
+            warn_user(
                 f"In {count} of {len(folds)} folds the fit did not converge, or a group lay wholly "
                 "beyond a limit.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return features
 
-    def predict(self, X: Any) -> Floats:
-        """Return the latent geometric mean titer. An unseen level is at the population mean."""
+    def predict(self, X: TableLike) -> Floats:
+        """Return the latent geometric mean titer. An unseen level is at the population mean.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A titer per row.
+        """
         return np.exp(self._forecast(self._matched(X)).mean_log())
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: TableLike) -> Floats:
         """Return the fitted log2 titer, and the chance that the latent titer reaches `threshold`.
 
         With `titer`, both are conditional on the row's own interval. Otherwise use this on new
         rows; for the training rows, `fit_transform` gives cross-fitted values.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray
+            A row per titer, with the columns of `get_feature_names_out`.
         """
         table = self._matched(X, needs_titer=True)
         return self._features(self._forecast(table), table)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean log-likelihood of the rows, each under its own predicted distribution."""
-        table = self._matched(X, needs_titer=True)
-        titers = self._read_response(table, y, self._series, FEW_NUMBERS)
-        weight = read_sample_weight(sample_weight, table.index) * complete_rows(
-            titers, stacklevel=2
-        )
+    def score(
+        self, X: TableLike, y: OutcomeLike | None = None, sample_weight: ColumnLike | None = None
+    ) -> float:
+        """Return the mean log-likelihood of the rows, each under its own predicted distribution.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+        table, titers = self._rows_with_titers(X, y, sample_weight)
+        weight = read_sample_weight(sample_weight, table.index) * complete_rows(titers)
         lower, upper = titers.log_bounds()
         values = self._forecast(table).log_probability(lower, upper)
         return float(np.average(values - np.where(lower == upper, lower, 0), weights=weight))
 
-    def impute(self, X: Any, y: Any = None, *, geometric: bool = False) -> Floats:
+    def impute(
+        self, X: TableLike, y: OutcomeLike | None = None, *, geometric: bool = False
+    ) -> Floats:
         """Return each latent titer's expectation, given its covariates and its interval.
 
-        A missing titer is imputed from the covariates alone. With `geometric`, the expectation
-        is taken on the log scale. Imputed values vary less than real ones, so draw inferences
-        from the model and not from them.
+        A missing titer is imputed from the covariates alone. Imputed values vary less than real
+        ones, so draw inferences from the model and not from them.
+
+        Parameters
+        ----------
+        {X, y}
+        geometric : bool, default=False
+            Return the geometric mean of the latent titer, and not its mean.
+
+        Returns
+        -------
+        ndarray
+            A titer per row.
         """
-        table = self._matched(X, needs_titer=True)
-        bounds = self._read_response(table, y, self._series, FEW_NUMBERS).log_bounds()
-        forecast = self._forecast(table)
+        table, titers = self._rows_with_titers(X, y)
+        forecast, bounds = self._forecast(table), titers.log_bounds()
         return (
             np.exp(forecast.mean_log_within(*bounds))
             if geometric
             else forecast.mean_within(*bounds)
         )
 
-    def titer_probabilities(self, X: Any) -> pd.DataFrame:
+    def titer_probabilities(self, X: TableLike) -> pd.DataFrame:
         """Return the chance of each reportable titer, in columns such as "<10", "10", ">=1280".
 
         The last column begins at `uloq`, or else at the highest titer seen in `fit`.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        DataFrame
+            A row per row of `X`, whose chances sum to 1.
         """
         table = self._matched(X)
         labels, edges = self._series.reportable(self._highest)
@@ -259,14 +319,22 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         chances = [forecast.log_probability(a * ones, b * ones) for a, b in pairwise(edges)]
         return pd.DataFrame(np.exp(np.column_stack(chances)), table.index, labels)
 
-    def titer_counts(self, X: Any, y: Any = None) -> pd.DataFrame:
+    def titer_counts(self, X: TableLike, y: OutcomeLike | None = None) -> pd.DataFrame:
         """Return the `observed` and `expected` count of each reportable titer, to check the fit.
 
         A titer whose interval spans several steps is shared among them as the model predicts.
+
+        Parameters
+        ----------
+        {X, y}
+
+        Returns
+        -------
+        DataFrame
+            `observed` and `expected`, indexed by titer.
         """
-        table = self._matched(X, needs_titer=True)
-        titers = self._read_response(table, y, self._series, FEW_NUMBERS)
-        is_used = complete_rows(titers, stacklevel=2)
+        table, titers = self._rows_with_titers(X, y)
+        is_used = complete_rows(titers)
         table, bounds = table[is_used], titers.take(is_used).log_bounds()
         forecast, edges = self._forecast(table), self._series.reportable(self._highest)[1]
         above = [forecast.share_above(np.log(edge), *bounds).sum() for edge in edges[1:-1]]
@@ -275,6 +343,10 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """Return the coefficients in log2 titer; ``2 ** estimate`` is an adjusted GMT ratio.
+
+        Parameters
+        ----------
+        {level}
 
         Returns
         -------
@@ -285,18 +357,37 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             posterior chance of the other sign.
         """
         check_is_fitted(self)
+        self._repeated_ids.refuse(
+            "Put the ids in a column of X and name it in random_effects or in cluster."
+        )
         return self._result.table(level, n_subjects=self.n_subjects_, n_titers=self.n_titers_)
 
-    def to_datatree(self) -> Any:
-        """Hand the draws of a ``method="bayes"`` fit to ArviZ."""
+    def to_datatree(self) -> "DataTree":
+        """Hand the draws of a ``method="bayes"`` fit to ArviZ.
+
+        Returns
+        -------
+        xarray.DataTree
+            Its `posterior` has `intercept`, `coef`, the spreads and the random effects, and its
+            `sample_stats` describe the sampler.
+        """
         check_is_fitted(self)
         if self._result.posterior is None:
             raise ValueError("Only a fit with method='bayes' has draws.")
         return self._result.datatree()
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Return "log2_titer" and "p_protected", after the name of `titer` if that is set."""
-        check_is_fitted(self)
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        """Return "log2_titer" and "p_protected", after the name of `titer` if that is set.
+
+        Parameters
+        ----------
+        {input_features}
+
+        Returns
+        -------
+        ndarray of str
+            The names of the columns of `transform`.
+        """
         check_input_features(self, input_features)
         prefix = "" if self.titer is None else f"{self.titer}_"
         return np.array([f"{prefix}log2_titer", f"{prefix}p_protected"], dtype=object)
@@ -311,7 +402,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     def _settings(self) -> tuple[DilutionSeries, Method]:
         check_choice("distribution", self.distribution, DISTRIBUTIONS)
         check_choice("method", self.method, ("mle", "bayes"))
-        check_number("threshold", self.threshold)
+        check_titer("threshold", self.threshold)
         if is_list_like(self.lod):
             raise ValueError(
                 "lod must be one number. For a limit per row, pass parse_titers' bounds as y."
@@ -326,8 +417,23 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         )
         return DilutionSeries(self.lod, self.fold, self.uloq, self.reading, self.log2_codes), method
 
+    def _read_rows(
+        self,
+        X: TableLike,
+        y: OutcomeLike | None,
+        sample_weight: ColumnLike | None,
+        groups: ColumnLike | None = None,
+    ) -> tuple[pd.DataFrame, pd.Index]:
+        y = y if self.titer is None else None
+        return read_table(X, y=y, sample_weight=sample_weight, groups=groups)
+
     def _fit(
-        self, table: pd.DataFrame, y: Any, sample_weight: Any, groups: Any
+        self,
+        table: pd.DataFrame,
+        labels: pd.Index,
+        y: OutcomeLike | None,
+        sample_weight: ColumnLike | None,
+        groups: pd.Series | None,
     ) -> tuple[Response, NDArray[np.bool_], Method]:
         series, method = self._settings()
         roles = ColumnRoles.assign(
@@ -336,8 +442,8 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         titers = self._read_response(table, y, series, 0)
         others = _read_columns(table, roles.titer_covariates, series, 0)
         weight = read_sample_weight(sample_weight, table.index)
-        is_used = complete_rows(titers, *others, stacklevel=3) & (weight > 0)
-        labels = self._cluster_labels(table, groups, roles)
+        is_used = complete_rows(titers, *others) & (weight > 0)
+        cluster_labels = self._cluster_labels(table, groups, roles)
         known = response = Response(
             *titers.log_bounds(), weight, self.distribution == "gamma", self._response_name
         )
@@ -346,7 +452,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             others = [other.take(is_used) for other in others]
         if len(table) < 2:
             raise ValueError(f"Cannot fit a model to {count_of(len(table), 'sample')}.")
-        clusters = None if labels is None else label_codes(labels[is_used])[0]
+        clusters = None if cluster_labels is None else label_codes(cluster_labels[is_used])[0]
         if clusters is not None and not clusters.any():
             raise ValueError("Cluster-robust standard errors need more than one cluster.")
         with single_threaded_blas():
@@ -361,19 +467,18 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         self.n_titers_ = len(table)
         counts = [len(grouping.levels) for grouping in layout.groupings] or [len(table)]
         self.n_subjects_ = counts[0] if clusters is None else int(clusters.max()) + 1
+        is_independent = clusters is None and not layout.groupings
+        self._repeated_ids = RepeatedIds.among(labels) if is_independent else RepeatedIds()
         self._record(result)
-        result.warn(method, stacklevel=3)
+        result.warn()
         return response, is_used, method
 
     def _cluster_labels(
-        self, table: pd.DataFrame, groups: Any, roles: ColumnRoles
+        self, table: pd.DataFrame, groups: pd.Series | None, roles: ColumnRoles
     ) -> pd.Series | None:
         if self.cluster is not None:
             return table[self.cluster]
-        if groups is None or roles.slopes or self.method == "bayes":
-            return None
-        check_same_subjects(table.index, groups, "groups")
-        return pd.Series(np.asarray(groups), table.index, name="groups")
+        return None if roles.slopes or self.method == "bayes" else groups
 
     def _record(self, result: TiterResult) -> None:
         for stale in ("sigma_", "shape_", "diagnostics_"):
@@ -410,24 +515,30 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
                 "column of X, name it in titer."
             )
         values = as_pandas(y)
-        check_same_subjects(table.index, values if values is y else values.index, "y")
         if values.shape[1:] == (1,):
             column_or_1d(np.empty((1, 1)), warn=True)
         return read_column_or_bounds(values, series, "y", few)
 
-    def _matched(self, X: Any, needs_titer: bool = False) -> pd.DataFrame:
+    def _matched(self, X: TableLike, needs_titer: bool = False) -> pd.DataFrame:
         check_is_fitted(self)
         optional = [self.cluster] if needs_titer else [self.cluster, self.titer]
-        return self._result.layout.match(as_table(X), optional, type(self).__name__)
+        needed = [name for name in self._result.layout.columns.tolist() if name not in optional]
+        return match_columns(self, X, needed)
+
+    def _rows_with_titers(
+        self, X: TableLike, y: OutcomeLike | None, sample_weight: ColumnLike | None = None
+    ) -> tuple[pd.DataFrame, Titers]:
+        table = self._matched(X, needs_titer=True)
+        self._read_rows(X, y, sample_weight)
+        return table, self._read_response(table, y, self._series, FEW_NUMBERS)
 
     def _predictors(self, table: pd.DataFrame, warn: bool = True) -> TiterPredictors:
         layout = self._result.layout
         titers = _read_columns(table, layout.roles.titer_covariates, self._series, FEW_NUMBERS)
         if warn and (count := sum(titer.is_missing.sum() for titer in titers)):
-            warnings.warn(
+            warn_user(
                 f"titer_covariates lack {count_of(count, 'titer')}, whose rows are predicted from "
                 "their other covariates.",
-                stacklevel=4,
             )
         return layout.predictors(table, titers)
 
@@ -435,7 +546,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         return Forecast.make(self._result.model, self._predictors(table))
 
     def _features(self, forecast: Forecast, table: pd.DataFrame) -> Floats:
-        threshold = np.log(check_number("threshold", self.threshold))
+        threshold = np.log(check_titer("threshold", self.threshold))
         if self.titer is None:
             mean = forecast.mean_log()
             bounds = np.full_like(mean, threshold), np.full_like(mean, np.inf)

@@ -1,6 +1,5 @@
 """Fit by either method, and put the result in the user's names and units."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -9,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._core.inputs.parameters import Floats
-from ..._core.inputs.subjects import count_of, name_some
-from ..._core.mcmc.chains import Targets, to_datatree, warn_if_unconverged
-from ..._core.mcmc.nuts import NutsChain
+from ..._core.arrays import Floats, Positions
+from ..._core.mcmc.chains import Targets
+from ..._core.mcmc.draws import warn_about_sampling
+from ..._core.messages import name_some, warn_user
 from ._bayes import N_DRAWS, N_WARMUP, TiterDraws, sample_posterior
-from ._effects import EffectDesign, Ints
+from ._effects import EffectDesign
 from ._fixed import Response
 from ._inference import PosteriorInference, WaldInference
 from ._inputs import TiterLayout
@@ -57,7 +56,7 @@ class TiterResult:
         predictors: TiterPredictors,
         response: Response,
         method: Method,
-        clusters: Ints | None = None,
+        clusters: Positions | None = None,
     ) -> Self:
         fit = fit_model(predictors, response, method.n_nodes, method.seed is not None)
         model, value, converged = fit.model, fit.maximum.log_likelihood, fit.maximum.converged
@@ -73,7 +72,7 @@ class TiterResult:
             )
             model, converged = posterior.model, posterior.draws.converged
             value = fit.likelihood.objective(method.n_nodes)(model.parameters).value
-            draws = posterior.draws.values[..., : len(names)].reshape(-1, len(names))
+            draws = posterior.draws.pooled
             inference, reported = (
                 PosteriorInference(draws[:, : len(layout.terms)]),
                 draws.mean(axis=0),
@@ -136,30 +135,22 @@ class TiterResult:
         }
         coords: dict[str, Any] = {"term": [layout.terms[at] for at in order]}
         for at, name in enumerate(spreads, len(layout.terms)):
-            variables[name.replace("/", "|")] = values[..., at]
+            variables[name] = values[..., at]
         for grouping, draws in zip(layout.groupings, self.posterior.effects, strict=True):
-            name = str(grouping.name).replace("/", "|")
+            name = str(grouping.name)
             dims = [f"{name}_level", f"{name}_term"]
             variables[f"{name}_effect"] = dims, draws @ grouping.to_user.T / LOG_2
             coords |= {dims[0]: grouping.levels.to_numpy(), dims[1]: grouping.terms}
-        return to_datatree({"posterior": variables, "sample_stats": self._statistics()}, coords)
+        return self.posterior.draws.to_datatree(variables, coords)
 
-    def _statistics(self) -> dict[str, Any]:
-        assert self.posterior is not None
-        values = np.moveaxis(self.posterior.draws.values[..., -len(NutsChain.statistics) :], 2, 0)
-        statistics = dict(zip(NutsChain.statistics, values, strict=True))
-        return statistics | {"diverging": statistics["diverging"] > 0}
-
-    def warn(self, method: Method, stacklevel: int) -> None:
-        def say(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-            warnings.warn(message, category, stacklevel=stacklevel + 2)
-
+    def warn(self) -> None:
+        say = partial(warn_user, category=ConvergenceWarning)
         terms = pd.Index(self.layout.terms)
         if len(names := terms[np.equal(self.flags, "aliased")]):
             say(
                 f"The effects of {name_some(names)} cannot be estimated and are set to 0: they "
                 "are constant, or collinear with earlier columns.",
-                UserWarning,
+                category=UserWarning,
             )
         if len(names := terms[np.equal(self.flags, "separated")]):
             say(
@@ -178,18 +169,14 @@ class TiterResult:
                 f"The random effects by {name_some(self.singular)} are estimated to have zero "
                 "variance, or perfect correlation. The coefficients are those of the simpler "
                 "model that this leaves.",
-                UserWarning,
+                category=UserWarning,
             )
         if self.posterior is None:
             if not self.converged:
                 say("The likelihood did not reach its maximum. Do not rely on this fit.")
             return
-        warn_if_unconverged({"the titer model": self.posterior.draws}, method.targets)
-        if (diverging := self._statistics()["diverging"]).mean() > 0.01:
-            say(
-                f"{count_of(diverging.sum(), 'draw')} of {diverging.size:,} diverged, so the tails "
-                "of the posterior may be wrong. Drop random effects that have few levels."
-            )
+        runs = {"the titer model": self.posterior.draws}
+        warn_about_sampling(runs, "Drop random effects that have few levels.")
 
 
 def _spread_names(layout: TiterLayout, model: TiterModel) -> list[str]:

@@ -11,6 +11,8 @@ from numbers import Real
 
 import numpy as np
 
+from ..._core.text.missing import NO_NUMBER
+
 
 class Sign(IntEnum):
     EQUAL = 0
@@ -26,7 +28,8 @@ SPREADSHEET_ADVICE = (
     "it looks like a time or a date, which is what a spreadsheet makes of 1:40 or 10/20. Format "
     "the column as text and enter it again"
 )
-_MISSING = {"", "*", "nd", "nt", "na", "n/a", "#n/a", "n.d.", "n.t.", "nan", "null", "-", "."}
+# "None" may as well mean that there was no antibody.
+_MISSING = (NO_NUMBER - {"none"}) | {"nd", "nt", "n.d.", "n.t."}
 _NEGATIVE = {"neg", "neg.", "negative", "<lod", "<llod", "<lloq"}
 _SIGNS = {
     "": Sign.EQUAL,

@@ -1,15 +1,17 @@
 """Turn columns and tables of written titers into intervals."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ..._core.inputs.parameters import Floats, as_floats
-from ..._core.inputs.subjects import count_of, name_some
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.tables import ColumnLike, TableLike, as_floats, as_pandas
+from ..._core.messages import count_of, name_some, warn_user
+from .._glossary import TITER_TERMS
 from ._notation import SPREADSHEET_ADVICE, Sign, read_cell
 from ._series import LARGEST_TITER, DilutionSeries, Titers
 
@@ -19,10 +21,11 @@ _LARGEST_CODE = 30
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
+@fill_docstrings(TITER_TERMS)
 def parse_titers(
-    values: Any,
+    values: TableLike | ColumnLike,
     *,
-    lod: Any = None,
+    lod: float | ArrayLike | None = None,
     fold: float = 2,
     uloq: float | None = None,
     reading: str = "floor",
@@ -39,20 +42,22 @@ def parse_titers(
     lod : float or array, optional
         The first dilution, or one per titer or per column. None assumes 10, and refuses 20 or
         more numbers of which under half lie on that series. The exact reading assumes no limit.
-    fold : float
-        The factor between dilutions.
-    uloq : float, optional
-        The last dilution. Titers at or above it are right-censored there.
-    reading : {"floor", "nearest", "exact"}
-        40 stands for [40, 80), for [28.3, 56.6), or for 40 itself.
-    log2_codes : bool
-        The numbers count dilutions: 0 is below `lod`, 1 is `lod`, 2 is `lod` times `fold`.
+    {fold, uloq, reading, log2_codes}
 
     Returns
     -------
     DataFrame
         `lower` and `upper`, with 0 and inf for open ends and NaN for missing titers. A wide table
         gives a row per cell, indexed by its row and column.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> parse_titers(["<10", "1:40", ">=1280"]).to_numpy().tolist()
+    [[0.0, 10.0], [40.0, 80.0], [1280.0, inf]]
     """
     series = DilutionSeries(
         None if lod is None else np.asarray(lod), fold, uloq, reading, log2_codes
@@ -61,25 +66,11 @@ def parse_titers(
     if isinstance(values, pd.DataFrame) and set(values.columns) == {"lower", "upper"}:
         titers, index = read_bounds(values, "values"), values.index
     else:
-        if np.ndim(lod):
+        if np.ndim(series.lod):
             series = replace(series, lod=_limit_per_cell(lod, values))
         column = _stack(values, series) if isinstance(values, pd.DataFrame) else values
         titers, index = read_titers(column, series, "values", FEW_NUMBERS), column.index
     return pd.DataFrame({"lower": titers.lower, "upper": titers.upper}, index=index)
-
-
-def as_pandas(values: Any) -> pd.Series | pd.DataFrame:
-    if isinstance(values, pd.Series | pd.DataFrame):
-        return values
-    if hasattr(values, "to_pandas"):
-        return values.to_pandas()
-    if isinstance(values, pd.MultiIndex):
-        return values.to_frame(index=False)
-    if isinstance(values, pd.Index):
-        return pd.Series(values)
-    # As objects, or NumPy would turn the numbers of a mixed list into text.
-    array = np.atleast_1d(np.asarray(values, None if hasattr(values, "__array__") else object))
-    return pd.Series(array, copy=False) if array.ndim == 1 else pd.DataFrame(array)
 
 
 def read_column_or_bounds(values: Any, series: DilutionSeries, name: str, few: int = 0) -> Titers:
@@ -252,15 +243,14 @@ def _limit_per_cell(lod: Any, values: pd.Series | pd.DataFrame) -> Floats:
         ) from None
 
 
-def complete_rows(*columns: Titers, stacklevel: int) -> NDArray[np.bool_]:
+def complete_rows(*columns: Titers) -> NDArray[np.bool_]:
     """Mark the rows that have every titer, and warn once about the others."""
     is_missing = np.logical_or.reduce([titers.is_missing for titers in columns])
     if is_missing.all():
         raise ValueError("No row has its titers: all are missing.")
     if is_missing.any():
-        warnings.warn(
+        warn_user(
             f"Left out {count_of(is_missing.sum(), 'row')} of {len(is_missing):,} with a missing "
             "titer.",
-            stacklevel=stacklevel + 1,
         )
     return ~is_missing

@@ -1,13 +1,13 @@
 """A dilution series, and the interval of latent titers that each reported titer stands for."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.inputs.parameters import Floats, check_choice
+from ..._core.arrays import Floats
+from ..._core.inputs.parameters import check_choice, check_flag, check_number
 from ._notation import Sign
 
 READINGS = ("floor", "nearest", "exact")
@@ -22,7 +22,7 @@ _LARGEST_FOLD = 1000
 class SeriesOptions(TypedDict, total=False):
     """The keywords of `parse_titers`, which other functions pass on."""
 
-    lod: Any
+    lod: float | None
     fold: float
     uloq: float | None
     reading: str
@@ -70,14 +70,8 @@ class Titers:
         return lower[self.codes], upper[self.codes]
 
 
-def check_number(
-    parameter: str, value: Any, above: float = 0, most: float = LARGEST_TITER
-) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not above < float(value) < np.inf:
-        raise ValueError(f"{parameter} must be a number above {above:g}, got {value!r}.")
-    if float(value) > most:
-        raise ValueError(f"{parameter} must be at most {most:g}, got {value!r}.")
-    return float(value)
+def check_titer(parameter: str, value: object, above: float = 0) -> float:
+    return check_number(parameter, value, above, LARGEST_TITER, "right")
 
 
 @dataclass(frozen=True)
@@ -92,15 +86,15 @@ class DilutionSeries:
 
     def __post_init__(self) -> None:
         check_choice("reading", self.reading, READINGS)
-        check_choice("log2_codes", self.log2_codes, (True, False))
-        check_number("fold", self.fold, 1, _LARGEST_FOLD)
+        check_flag("log2_codes", self.log2_codes)
+        check_number("fold", self.fold, 1, _LARGEST_FOLD, "right")
         if self.lod is not None:
             limits = np.ravel(self.lod)
             limits = np.unique(limits) if limits.dtype.kind in "iuf" else limits
             for limit in limits.tolist() or [self.lod]:
-                check_number("lod", limit)
+                check_titer("lod", limit)
         if self.uloq is not None:
-            check_number("uloq", self.uloq, np.max(self.limit))
+            check_titer("uloq", self.uloq, np.max(self.limit))
         if self.log2_codes and self.lod is None:
             raise ValueError("With log2_codes=True, set lod to the titer that code 1 stands for.")
 

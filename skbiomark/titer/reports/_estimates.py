@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from ..._core.inputs.parameters import Floats
+from ..._core.arrays import Floats, Positions
 from ..._core.wald import critical_value
-from ..model._effects import Ints
 
 Interval = tuple[float, float, float]
 
@@ -18,14 +17,16 @@ class Estimate:
     """A share or a mean of log titers, and how far each of the sorted `subjects` moves it."""
 
     value: float
-    subjects: Ints
+    subjects: Positions
     moves: Floats
     n_titers: int
     is_share: bool = False
     flag: str = ""
 
     @classmethod
-    def from_rows(cls, value: float, moves: Floats, subject: Ints, is_share: bool = False) -> Self:
+    def from_rows(
+        cls, value: float, moves: Floats, subject: Positions, is_share: bool = False
+    ) -> Self:
         subjects, codes = np.unique(subject, return_inverse=True)
         count = len(subjects)
         scale = np.sqrt(count / (count - 1)) if count > 1 else np.nan
@@ -33,12 +34,12 @@ class Estimate:
         return cls(value, subjects, totals, len(subject), is_share)
 
     @classmethod
-    def mean(cls, values: Floats, subject: Ints, is_share: bool = False) -> Self:
+    def mean(cls, values: Floats, subject: Positions, is_share: bool = False) -> Self:
         mean = float(values.mean())
         return cls.from_rows(mean, (values - mean) / len(values), subject, is_share)
 
     @classmethod
-    def unknown(cls, subject: Ints, flag: str, is_share: bool = False) -> Self:
+    def unknown(cls, subject: Positions, flag: str, is_share: bool = False) -> Self:
         return replace(cls.mean(np.full(len(subject), np.nan), subject, is_share), flag=flag)
 
     @property
@@ -87,9 +88,11 @@ class Estimate:
 
     def _wilson_reach(self, level: float) -> Floats:
         """How far Wilson's interval reaches below and above the share."""
-        share, pull = self.value, critical_value(level) ** 2 / self._effective_size(level)
-        half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        return np.abs((share + pull / 2 + np.array([-half, half])) / (1 + pull) - share)
+        share, prior_share = self.value, critical_value(level) ** 2 / self._effective_size(level)
+        half = np.sqrt(prior_share * share * (1 - share) + prior_share**2 / 4)
+        return np.abs(
+            (share + prior_share / 2 + np.array([-half, half])) / (1 + prior_share) - share
+        )
 
 
 def _t_interval(value: float, variance: float, df: float, level: float) -> Interval:

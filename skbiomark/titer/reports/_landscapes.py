@@ -1,20 +1,24 @@
 """Each subject's antibody landscape, a line of log titer over antigenic distance."""
 
 from collections.abc import Hashable
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from ..._core.inputs.parameters import Floats, as_floats, check_choice
-from ..._core.inputs.subjects import Order, subject_positions
-from ..._core.inputs.tables import as_table
+from ..._core.arrays import Floats
+from ..._core.docstrings import fill_docstrings
+from ..._core.inputs.order import Order, subject_positions
+from ..._core.inputs.parameters import check_choice
+from ..._core.inputs.tables import TableLike, as_floats, as_table
+from .._glossary import TITER_TERMS
 from ..model._regressor import CensoredTiterRegressor
-from ..parsing._series import DilutionSeries, SeriesOptions, check_number
+from ..parsing._series import DilutionSeries, SeriesOptions, check_titer
 
 
+@fill_docstrings(TITER_TERMS)
 def antibody_landscapes(
-    table: Any,
+    table: TableLike,
     *,
     subject: Hashable = "subject",
     distance: Hashable = "distance",
@@ -34,15 +38,17 @@ def antibody_landscapes(
     ----------
     table : DataFrame
         A row per subject and strain. Subjects may lack strains.
-    subject, distance, titer : column names
+    subject : column name, default="subject"
+        The subjects' ids.
+    distance : column name, default="distance"
+        Each strain's antigenic distance from the vaccine's.
+    titer : column name, default="post"
+        The titers, as written.
     order : Index, optional
         The subjects to return, such as ``clinical.index``. All, sorted, by default.
     distance_range : (float, float), optional
         From 0 to the largest distance by default. Fix it to compare cohorts.
-    threshold : float
-        The protective titer.
-    distribution, **series
-        As in `CensoredTiterRegressor`.
+    {threshold, distribution, lod, fold, uloq, reading, log2_codes}
 
     Returns
     -------
@@ -51,11 +57,22 @@ def antibody_landscapes(
         `slope` its change per unit of distance. `breadth` is the share of the range over which
         the line reaches `threshold`. `area` is that between the line and half the limit (or a
         titer of 1, without one) where the line is higher, in log2 titer, with the range as 1.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> landscapes = antibody_landscapes(make_titer_study(40, slope_sd=1, random_state=0))
+    >>> landscapes.iloc[0].round(1).to_dict()
+    {'magnitude': 7.6, 'slope': -3.3, 'breadth': 0.7, 'area': 3.7}
     """
     table = as_table(table)
     for parameter, name in (("subject", subject), ("distance", distance), ("titer", titer)):
         check_choice(parameter, name, table.columns.tolist())
-    limit, level = DilutionSeries(**series).limit, np.log2(check_number("threshold", threshold))
+    limit, level = DilutionSeries(**series).limit, np.log2(check_titer("threshold", threshold))
     distances = as_floats(table[distance], f"Column {distance!r}")
     model = CensoredTiterRegressor(
         distribution=distribution, random_effects={subject: [distance]}, titer=titer, **series

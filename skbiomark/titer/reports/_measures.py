@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.inputs.parameters import Floats
-from ..model._effects import Ints
+from ..._core.arrays import Floats, Positions
 from ..model._fixed import Response, UndeterminedError, fit_fixed, influences
 from ..model._forecast import Forecast
 from ..model._model import TiterModel, TiterPredictors, fit_model
@@ -23,7 +22,7 @@ class Both(NamedTuple):
     censored: Estimate
 
 
-def geometric_mean(titers: Titers, subject: Ints) -> Both:
+def geometric_mean(titers: Titers, subject: Positions) -> Both:
     response, ones = _response(titers), np.ones((len(subject), 1))
     try:
         fit = fit_fixed(ones, response, None)
@@ -43,7 +42,7 @@ def straddles(titers: Titers, threshold: float) -> np.ndarray:
     return (titers.lower * (1 + 1e-9) < threshold) & (threshold * (1 + 1e-9) < titers.upper)
 
 
-def protection(titers: Titers, subject: Ints, threshold: float) -> Both:
+def protection(titers: Titers, subject: Positions, threshold: float) -> Both:
     least = threshold * (1 - 1e-9)
     conventional = Estimate.mean((titers.reported >= least).astype(float), subject, True)
     if not straddles(titers, threshold).any():
@@ -71,7 +70,7 @@ class Conversion:
         return np.where(pre < self.seronegative * (1 - 1e-9), self.threshold, self.rise * pre)
 
 
-def conversion(pre: Titers, post: Titers, subject: Ints, rule: Conversion) -> Both:
+def conversion(pre: Titers, post: Titers, subject: Positions, rule: Conversion) -> Both:
     slack = np.where(post.lower < post.upper, ROUNDING, 1e-9)
     converted = post.reported >= rule.needed(pre.reported) * (1 - slack)
     conventional = Estimate.mean(converted.astype(float), subject, True)
@@ -118,7 +117,7 @@ def _mean_chance(
     predictors: TiterPredictors,
     response: Response,
     chances: Callable[[TiterModel], Floats],
-    subject: Ints,
+    subject: Positions,
 ) -> Estimate:
     """Average the rows' chances under a fitted model, whose own error adds to theirs."""
     try:

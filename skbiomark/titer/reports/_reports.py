@@ -1,29 +1,32 @@
 """The tables of a vaccine report: each measure by convention, and for the latent titers."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.parameters import check_fraction
-from ..._core.inputs.subjects import name_some
-from ..parsing._series import SeriesOptions, check_number
+from ..._core.inputs.tables import ColumnLike, TableLike
+from ..._core.messages import name_some, warn_user
+from .._glossary import TITER_TERMS
+from ..parsing._series import SeriesOptions, check_titer
 from ._estimates import Estimate
 from ._measures import Both, Conversion, conversion, geometric_mean, protection
-from ._samples import Samples
+from ._samples import Labels, Samples
 
 Measures = Callable[[Samples], Mapping[str, Both]]
 _COLUMNS = ["estimate", "lower", "upper", "n_subjects", "n_titers", "flag"]
 
 
+@fill_docstrings(TITER_TERMS)
 def geometric_mean_titer(
-    titers: Any,
+    titers: TableLike,
     *,
-    by: Any = None,
-    subject: Any = None,
-    key: Any = None,
+    by: Labels | None = None,
+    subject: ColumnLike | None = None,
+    key: Labels | None = None,
     level: float = 0.95,
     **series: Unpack[SeriesOptions],
 ) -> pd.DataFrame:
@@ -35,26 +38,23 @@ def geometric_mean_titer(
 
     Parameters
     ----------
-    titers : titers as written, or two columns of bounds
-        Missing ones are left out with a warning.
-    by : column, list of Series or DataFrame, optional
-        Labels that form groups.
-    subject : column, optional
-        Give this whenever a subject has several rows, so that the intervals allow for it.
-    key : column, list of Series or DataFrame, optional
-        Labels such as strain and season that tell a subject's rows apart. Rows that share them
-        draw a warning. Without it, duplicates are noticed only in a group where every subject's
-        repeated rows are copies.
-    level : float
-        Of the two-sided intervals.
-    **series
-        `lod`, `fold`, `uloq`, `reading` and `log2_codes`, as in `parse_titers`.
+    {titers, by, subject, key, level, lod, fold, uloq, reading, log2_codes}
 
     Returns
     -------
     DataFrame
-        Indexed by group, `measure` and `method`, with the columns `estimate`, `lower`, `upper`,
-        `n_subjects`, `n_titers` and `flag`.
+        Indexed by group, `measure` and `method` ("conventional" or "censored"), with the columns
+        `estimate`, `lower`, `upper`, `n_subjects`, `n_titers` and `flag`.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> table = geometric_mean_titer(["<10", 10, 40, 40, 160])
+    >>> table["estimate"].round(1).tolist()
+    [26.4, 34.3]
     """
     samples = Samples.read({"titers": titers}, series, by, subject, key)
     return _describe(
@@ -62,23 +62,44 @@ def geometric_mean_titer(
     )
 
 
+@fill_docstrings(TITER_TERMS)
 def seroprotection(
-    titers: Any,
+    titers: TableLike,
     *,
     threshold: float = 40,
-    by: Any = None,
-    subject: Any = None,
-    key: Any = None,
+    by: Labels | None = None,
+    subject: ColumnLike | None = None,
+    key: Labels | None = None,
     level: float = 0.95,
     **series: Unpack[SeriesOptions],
 ) -> pd.DataFrame:
     """Return the share of titers that reach `threshold`, with Clopper and Pearson's interval.
 
     The two methods agree unless the threshold falls inside a dilution step, which draws a
-    warning. The other parameters and the result are those of `geometric_mean_titer`.
+    warning.
+
+    Parameters
+    ----------
+    {titers, threshold, by, subject, key, level, lod, fold, uloq, reading, log2_codes}
+
+    Returns
+    -------
+    DataFrame
+        Indexed by group, `measure` and `method` ("conventional" or "censored"), with the columns
+        `estimate`, `lower`, `upper`, `n_subjects`, `n_titers` and `flag`.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> table = seroprotection(["<10", 10, 40, 40, 160])
+    >>> table[["estimate", "lower", "upper"]].iloc[0].round(2).tolist()
+    [0.6, 0.15, 0.95]
     """
     samples = Samples.read({"titers": titers}, series, by, subject, key)
-    samples.warn_of_thresholds(titers=check_number("threshold", threshold))
+    samples.warn_of_thresholds(titers=check_titer("threshold", threshold))
 
     def measures(group: Samples) -> dict[str, Both]:
         return {"seroprotection": protection(group.titers["titers"], group.subject, threshold)}
@@ -86,31 +107,48 @@ def seroprotection(
     return _describe(samples, measures, level)
 
 
+@fill_docstrings(TITER_TERMS)
 def vaccine_response(
-    pre: Any,
-    post: Any,
+    pre: TableLike,
+    post: TableLike,
     *,
-    by: Any = None,
-    subject: Any = None,
-    key: Any = None,
+    by: Labels | None = None,
+    subject: ColumnLike | None = None,
+    key: Labels | None = None,
     threshold: float = 40,
     seronegative: float = 10,
     rise: float = 4,
     level: float = 0.95,
     **series: Unpack[SeriesOptions],
 ) -> pd.DataFrame:
-    """Return `gmt_pre`, `gmt_post`, `fold_rise`, `seroprotection` and `seroconversion`.
+    """Tabulate the response to a vaccine.
+
+    The measures are `gmt_pre`, `gmt_post`, `fold_rise`, `seroprotection` and `seroconversion`.
+    The censored figure for seroconversion applies its rule to the latent titers, under a
+    bivariate log-normal model.
 
     Parameters
     ----------
-    pre, post : titers as written, or two columns of bounds
-        Paired by row. A pair that lacks either titer is left out.
-    threshold, seronegative, rise : float
-        A titer after vaccination is protective from `threshold`. A subject converts by going from
-        below `seronegative` to `threshold`, or else by a `rise`-fold rise. The censored figure
-        applies that rule to the latent titers, under a bivariate log-normal model.
-    by, subject, key, level, **series
-        As in `geometric_mean_titer`, which also describes the result.
+    {pre, post, by, subject, key, threshold, seronegative, rise, level}
+    {lod, fold, uloq, reading, log2_codes}
+
+    Returns
+    -------
+    DataFrame
+        Indexed by group, `measure` and `method` ("conventional" or "censored"), with the columns
+        `estimate`, `lower`, `upper`, `n_subjects`, `n_titers` and `flag`.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(n_strains=1, random_state=0)
+    >>> table = vaccine_response(study["pre"], study["post"], by=study["arm"])
+    >>> table.loc[("test", "fold_rise"), "estimate"].round(1).to_dict()
+    {'conventional': 5.9, 'censored': 6.0}
     """
     samples = Samples.read({"pre": pre, "post": post}, series, by, subject, key)
     rule = _rule(seronegative, threshold, rise)
@@ -130,15 +168,16 @@ def vaccine_response(
     return _describe(samples, measures, level)
 
 
+@fill_docstrings(TITER_TERMS)
 def gmt_ratio(
-    titers: Any,
-    arm: Any,
+    titers: TableLike,
+    arm: ColumnLike,
     *,
-    reference: Any = None,
+    reference: Hashable | None = None,
     margin: float | None = None,
-    by: Any = None,
-    subject: Any = None,
-    key: Any = None,
+    by: Labels | None = None,
+    subject: ColumnLike | None = None,
+    key: Labels | None = None,
     level: float = 0.95,
     **series: Unpack[SeriesOptions],
 ) -> pd.DataFrame:
@@ -146,16 +185,31 @@ def gmt_ratio(
 
     Parameters
     ----------
-    titers : titers as written, or two columns of bounds
-    arm : column
-        Subjects may be in several arms, as when the arms are strains or visits.
+    {titers, arm}
     reference : label, optional
         The first arm in sorted or categorical order by default.
     margin : float, optional
         Adds the columns `bound` and `non_inferior`: whether `lower` exceeds 1 / `margin`. A
         margin of 1.5 may also be given as 0.67.
-    by, subject, key, level, **series
-        As in `geometric_mean_titer`. Arms are compared within each group of `by`.
+    {by, subject, key, level, lod, fold, uloq, reading, log2_codes}
+
+    Returns
+    -------
+    DataFrame
+        Indexed by group, `measure` and `method` ("conventional" or "censored"), with the columns
+        `estimate`, `lower`, `upper`, `n_subjects`, `n_titers` and `flag`. `reference` names the
+        reference arm. Arms are compared within each group of `by`.
+
+    References
+    ----------
+    {hai}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(n_strains=1, random_state=0)
+    >>> gmt_ratio(study["post"], study["arm"])["estimate"].round(2).tolist()
+    [1.87, 1.87]
     """
     samples = Samples.read({"titers": titers}, series, by, subject, key, arm)
     bounds = {} if margin is None else {"gmt_ratio": _ratio_bound("margin", margin)}
@@ -166,17 +220,18 @@ def gmt_ratio(
     return _compare(samples, measures, reference, level, bounds)
 
 
+@fill_docstrings(TITER_TERMS)
 def non_inferiority(
-    pre: Any,
-    post: Any,
-    arm: Any,
+    pre: TableLike,
+    post: TableLike,
+    arm: ColumnLike,
     *,
-    reference: Any,
+    reference: Hashable,
     gmt_margin: float = 1.5,
     rate_margin: float = 0.1,
-    by: Any = None,
-    subject: Any = None,
-    key: Any = None,
+    by: Labels | None = None,
+    subject: ColumnLike | None = None,
+    key: Labels | None = None,
     threshold: float = 40,
     seronegative: float = 10,
     rise: float = 4,
@@ -187,19 +242,35 @@ def non_inferiority(
 
     Parameters
     ----------
-    pre, post, threshold, seronegative, rise
-        As in `vaccine_response`.
-    arm, reference, by, subject, key, level, **series
-        As in `gmt_ratio`.
-    gmt_margin, rate_margin : float
-        An arm is non-inferior if `lower` exceeds 1 / `gmt_margin` for the ratio, or
-        -`rate_margin` for a difference of shares.
+    {pre, post, arm}
+    reference : label
+        The arm that the others are compared with, within each group of `by`.
+    gmt_margin : float, default=1.5
+        A ratio is non-inferior if `lower` exceeds 1 / `gmt_margin`.
+    rate_margin : float, default=0.1
+        A difference of shares is non-inferior if `lower` exceeds -`rate_margin`.
+    {by, subject, key, threshold, seronegative, rise, level}
+    {lod, fold, uloq, reading, log2_codes}
 
     Returns
     -------
     DataFrame
-        The measures `gmt_ratio`, `seroprotection_difference` and `seroconversion_difference`,
-        with `bound` and `non_inferior` beside the usual columns.
+        Indexed by group, `measure` and `method` ("conventional" or "censored"), with the columns
+        `estimate`, `lower`, `upper`, `n_subjects`, `n_titers` and `flag`. It adds `reference`,
+        `bound` and `non_inferior`. The measures are `gmt_ratio`, `seroprotection_difference` and
+        `seroconversion_difference`.
+
+    References
+    ----------
+    {hai, newcombe}
+
+    Examples
+    --------
+    >>> from skbiomark.datasets import make_titer_study
+    >>> study = make_titer_study(n_strains=1, random_state=0)
+    >>> table = non_inferiority(study["pre"], study["post"], study["arm"], reference="control")
+    >>> table.loc[("test", "gmt_ratio"), "non_inferior"].to_dict()
+    {'conventional': True, 'censored': True}
     """
     samples = Samples.read({"pre": pre, "post": post}, series, by, subject, key, arm)
     rule, loss = _rule(seronegative, threshold, rise), -check_fraction("rate_margin", rate_margin)
@@ -220,14 +291,14 @@ def non_inferiority(
 
 def _rule(seronegative: float, threshold: float, rise: float) -> Conversion:
     return Conversion(
-        check_number("seronegative", seronegative),
-        check_number("threshold", threshold),
-        check_number("rise", rise, 1),
+        check_titer("seronegative", seronegative),
+        check_titer("threshold", threshold),
+        check_titer("rise", rise, 1),
     )
 
 
 def _ratio_bound(parameter: str, margin: float) -> float:
-    return min(check_number(parameter, margin), 1 / margin)
+    return min(check_titer(parameter, margin), 1 / margin)
 
 
 def _estimates(samples: Samples, measures: Measures) -> dict[tuple[Any, ...], Estimate]:
@@ -249,7 +320,11 @@ def _describe(samples: Samples, measures: Measures, level: float) -> pd.DataFram
 
 
 def _compare(
-    samples: Samples, measures: Measures, reference: Any, level: float, bounds: dict[str, float]
+    samples: Samples,
+    measures: Measures,
+    reference: Hashable,
+    level: float,
+    bounds: dict[str, float],
 ) -> pd.DataFrame:
     check_fraction("level", level)
     arms = samples.labels.iloc[:, -1].drop_duplicates().sort_values().tolist()
@@ -284,9 +359,8 @@ def _table(rows: Mapping[tuple[Any, ...], tuple[Any, ...]], samples: Samples) ->
     index = pd.MultiIndex(levels, codes, names=[*samples.labels, "measure", "method"])
     table = pd.DataFrame(list(rows.values()), index, _COLUMNS)
     if count := table["estimate"].isna().sum():
-        warnings.warn(
+        warn_user(
             f"{count} of the {len(table)} figures cannot be estimated and are NaN, as when a group "
             "lies wholly below the limit. The flag column says why.",
-            stacklevel=4,
         )
     return table

@@ -1,22 +1,21 @@
 """The titers, subjects and groups that a report is given, checked and lined up."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ..._core.inputs.subjects import count_of, name_some
-from ..model._effects import Ints
-from ..model._inputs import label_codes
-from ..parsing._parse import as_pandas, complete_rows, read_column_or_bounds
+from ..._core.arrays import Positions
+from ..._core.inputs.subjects import RepeatedIds, match_subjects, subject_ids
+from ..._core.inputs.tables import ColumnLike, as_pandas, label_codes
+from ..._core.messages import count_of, name_some, warn_user
+from ..parsing._parse import complete_rows, read_column_or_bounds
 from ..parsing._series import DilutionSeries, SeriesOptions, Titers
 from ._measures import straddles
 
-# From a method of Samples to the caller of a report.
-_CALLER = 3
+Labels: TypeAlias = ColumnLike | list[pd.Series] | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Samples:
     """Complete rows. `labels` holds the columns that form groups, an arm last."""
 
     titers: dict[str, Titers]
-    subject: Ints
+    subject: Positions
     labels: pd.DataFrame
 
     @classmethod
@@ -36,23 +35,22 @@ class Samples:
         subject: Any = None,
         key: Any = None,
         arm: Any = None,
+        counts_subjects: bool = True,
     ) -> Self:
         dilutions = DilutionSeries(**series)
         if np.ndim(dilutions.lod):
             raise ValueError(
                 "lod must be one number. For a limit per row, pass parse_titers' bounds."
             )
-        given = [*columns.values(), *_columns(by), subject, *_columns(key), arm]
-        labelled = (v.index for v in given if isinstance(v, pd.Series | pd.DataFrame))
-        index = next(labelled, as_pandas(given[0]).index)
+        index = _matched_rows({**columns, "by": by, "subject": subject, "key": key, "arm": arm})
         titers = {}
         for name, values in columns.items():
-            titers[name] = read_column_or_bounds(_aligned(values, index, name), dilutions, name)
-        is_used = complete_rows(*titers.values(), stacklevel=_CALLER)
+            titers[name] = read_column_or_bounds(values, dilutions, name)
+        is_used = complete_rows(*titers.values())
 
         def table_of(**parts: Any) -> pd.DataFrame:
             tables = [
-                _labels(column, index, name)[is_used]
+                _labels(column, name)[is_used]
                 for name, values in parts.items()
                 for column in _columns(values)
             ]
@@ -65,18 +63,19 @@ class Samples:
             else np.arange(is_used.sum())
         )
         samples = cls({name: t.take(is_used) for name, t in titers.items()}, ids, labels)
+        if subject is None and counts_subjects:
+            _refuse_repeated_ids(index[is_used], table_of(by=by))
         if key is not None:
             repeats = table_of(by=by, arm=arm, subject=subject, key=key).duplicated().to_numpy()
         elif subject is not None:
             repeats = samples._copies()
         else:
-            repeats = samples._copies_of_labels(index[is_used])
+            return samples
         if repeats.any():
-            warnings.warn(
+            warn_user(
                 f"Found {count_of(repeats.sum(), 'duplicate row')} "
                 f"({name_some(index[is_used][repeats])}), and counted each. Drop them, or, if "
                 "they are separate measurements, pass subject= and the key= that tells them apart.",
-                stacklevel=_CALLER,
             )
         return samples
 
@@ -87,10 +86,6 @@ class Samples:
         rows = rows.assign(group=group, subject=self.subject)
         is_alone = rows.duplicated(["group", "subject"], keep=False) & ~rows.duplicated(keep=False)
         return rows.duplicated().to_numpy() & ~np.isin(group, group[is_alone])
-
-    def _copies_of_labels(self, index: pd.Index) -> np.ndarray:
-        rows = pd.DataFrame({"group": _row_codes(self.labels), "label": index.factorize()[0]})
-        return rows.duplicated().to_numpy()
 
     def groups(self) -> Iterator[tuple[tuple[Any, ...], Self]]:
         codes = _row_codes(self.labels)
@@ -108,11 +103,10 @@ class Samples:
             if (count := straddles(self.titers[name], threshold).sum())
         ]
         if inside:
-            warnings.warn(
+            warn_user(
                 f"A threshold falls inside a dilution step: {' and '.join(inside)}. The "
                 "conventional figure goes by the reported number, and the censored one by each "
                 "titer's chance of lying above it.",
-                stacklevel=_CALLER,
             )
 
 
@@ -123,25 +117,35 @@ def _columns(values: Any) -> list[Any]:
     return [] if values is None else [values]
 
 
-def _aligned(values: Any, index: pd.Index, name: str) -> pd.Series | pd.DataFrame:
-    if isinstance(values, str):
-        raise ValueError(f"{name} takes a column itself, such as table[{values!r}], not its name.")
-    table = as_pandas(values)
-    if len(table) != len(index):
-        raise ValueError(f"{name} has {len(table):,} rows, but another column has {len(index):,}.")
-    if table is values and not index.equals(table.index):
-        raise ValueError(f"{name} and the titers must have the same index.")
-    return table
+def _matched_rows(arguments: Mapping[str, Any]) -> pd.Index:
+    columns: dict[str, Any] = {}
+    for name, values in arguments.items():
+        if isinstance(values, str):
+            raise ValueError(
+                f"{name} takes a column itself, such as table[{values!r}], not its name."
+            )
+        parts = _columns(values)
+        columns |= {
+            f"{name}[{k}]" if len(parts) > 1 else name: part for k, part in enumerate(parts)
+        }
+    return match_subjects(columns, strict=True)
 
 
-def _labels(values: Any, index: pd.Index, name: str) -> pd.DataFrame:
-    table = _aligned(values, index, name).reset_index(drop=True)
+def _refuse_repeated_ids(index: pd.Index, by: pd.DataFrame) -> None:
+    ids = subject_ids(index)
+    if not ids.is_unique:
+        rows = pd.DataFrame({"group": _row_codes(by), "id": ids.factorize()[0]})
+        RepeatedIds.of(ids[rows.duplicated().to_numpy()]).refuse("Pass the ids as subject=.")
+
+
+def _labels(values: Any, name: str) -> pd.DataFrame:
+    table = as_pandas(values).reset_index(drop=True)
     if isinstance(table, pd.DataFrame):
         return table
     return table.to_frame(("group" if name == "by" else name) if table.name is None else table.name)
 
 
-def _row_codes(table: pd.DataFrame) -> Ints:
+def _row_codes(table: pd.DataFrame) -> Positions:
     """Number the distinct rows in sorted order."""
     codes = np.zeros(len(table), np.intp)
     for _, column in table.items():
