@@ -1,13 +1,14 @@
 """Find the markers, their grids and the covariates among the columns of X."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core.arrays import Floats
+from .._core.arrays import Floats, Positions
 from .._core.inputs.covariates import CovariateCoding
 from .._core.inputs.quantile_names import Grid, find_markers, probability_grid
 from .._core.inputs.tables import finite_columns
@@ -47,7 +48,8 @@ class MarkerLayout:
         if not (found := find_markers(table.columns)):
             return cls([_declared_marker(table, grid)], CovariateCoding(()))
         markers = [Marker(name, probs, columns) for name, (probs, columns) in found.items()]
-        others = table.columns.delete(np.concatenate([m.columns for m in markers])).tolist()
+        taken = {at for marker in markers for at in marker.columns.tolist()}
+        others = [name for at, name in enumerate(table.columns.tolist()) if at not in taken]
         for name in others:
             if str(name).rpartition("@")[0] in found or name in found:
                 raise ValueError(
@@ -68,11 +70,15 @@ class MarkerLayout:
         return cls(markers, CovariateCoding(()))
 
     def quantiles(self, table: pd.DataFrame) -> list[Floats]:
-        columns = np.concatenate([marker.columns for marker in self.markers])
-        if not np.array_equal(columns, np.arange(table.shape[1])):
-            table = table.take(columns, axis=1)
-        ends = np.cumsum([len(marker.columns) for marker in self.markers[:-1]], dtype=int)
-        return [np.ascontiguousarray(part) for part in np.split(finite_columns(table), ends, 1)]
+        used, positions = self._quantile_columns
+        values = finite_columns(table if len(used) == table.shape[1] else table.take(used, axis=1))
+        return [values.take(own, axis=1) for own in positions]
+
+    @cached_property
+    def _quantile_columns(self) -> tuple[Positions, list[Positions]]:
+        """The columns of X that hold quantiles, and each marker's positions among those."""
+        used = np.sort(np.concatenate([marker.columns for marker in self.markers]))
+        return used, [used.searchsorted(marker.columns) for marker in self.markers]
 
     def predictors(self, table: pd.DataFrame) -> MarkerPredictors:
         return MarkerPredictors(self.quantiles(table), self.coding.encode(table))

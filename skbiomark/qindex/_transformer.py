@@ -186,7 +186,7 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
         labels = read_table(X, y=y, sample_weight=sample_weight)[1]
         return read_outcome(y, labels, self.family_, sample_weight, labels=self._labels)
 
-    def _directed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Say which event the table's directions refer to, and how many subjects it rests on."""
+    def _about_fit(self) -> dict[str, Hashable]:
+        """The columns that say how many subjects a table rests on, and which event it refers to."""
         event = {} if self._labels is None else {"event": self._labels.event}
-        return table.assign(n_subjects=self.n_subjects_, **event)
+        return {"n_subjects": self.n_subjects_, **event}

@@ -15,11 +15,12 @@ from .tables import as_table
 
 def record_columns(estimator: BaseEstimator, table: pd.DataFrame) -> None:
     """Set `n_features_in_`, and `feature_names_in_` if all the names are text."""
-    estimator._columns_in = table.columns
-    # scikit-learn refuses a mix of text and other names, which we can match all the same.
-    is_named = table.columns.inferred_type == "string"
-    shown = table if is_named else np.empty((0, table.shape[1]))
-    validate_data(estimator, shown, skip_check_array=True)
+    # validate_data would refuse a mix of text and other names, and take a tenth of a small fit.
+    names = table.columns.tolist()
+    estimator._columns_in, estimator.n_features_in_ = table.columns, len(names)
+    vars(estimator).pop("feature_names_in_", None)
+    if names and all(isinstance(name, str) for name in names):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def match_columns(

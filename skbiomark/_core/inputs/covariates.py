@@ -132,6 +132,15 @@ class CovariateCoding:
     def learn(cls, table: pd.DataFrame, names: Sequence[Hashable]) -> Self:
         return cls(tuple(Covariate.learn(table[name]) for name in names))
 
+    @classmethod
+    def learn_and_encode(
+        cls, table: pd.DataFrame, names: Sequence[Hashable]
+    ) -> tuple[Self, Floats]:
+        """Fetching a column costs more than coding it, so a small fit fetches each once."""
+        columns = [table[name] for name in names]
+        coding = cls(tuple(map(Covariate.learn, columns)))
+        return coding, coding._encode_columns(columns, len(table))
+
     @property
     def column_names(self) -> list[str]:
         return [name for covariate in self.covariates for name in covariate.column_names]
@@ -144,5 +153,8 @@ class CovariateCoding:
         return columns
 
     def encode(self, table: pd.DataFrame) -> Floats:
-        blocks = [covariate.encode(table[covariate.name]) for covariate in self.covariates]
-        return np.hstack([np.empty((len(table), 0)), *blocks])
+        return self._encode_columns([table[each.name] for each in self.covariates], len(table))
+
+    def _encode_columns(self, columns: list[pd.Series], n_rows: int) -> Floats:
+        blocks = map(Covariate.encode, self.covariates, columns)
+        return np.hstack([np.empty((n_rows, 0)), *blocks])

@@ -110,6 +110,17 @@ class NestedColumn:
         return Intensities(self.marker, floats, starts_of(self.sizes), self.sizes)
 
 
+def count_cells(column: pd.Series) -> NDArray[np.int64]:
+    """Count each subject's cells. What is not cells counts as none, and is refused when read."""
+    sizes = [
+        len(entry)
+        if type(entry) is np.ndarray and entry.dtype != object
+        else sum(map(len, _arrays_in(entry) or ()))
+        for entry in column.to_numpy()
+    ]
+    return np.array(sizes, np.int64)
+
+
 def holds_cells(column: pd.Series) -> bool:
     return column.dtype.kind == "O" and any(map(is_list_like, column.to_numpy()))
 

@@ -22,7 +22,7 @@ from ..regions._selection import Keep, Markers, Selection, SubjectMap
 from ..regions._tally import tally_markers
 from ..summaries._quantiles import QuantileSummary, pooled
 from ..summaries._summarize import checked_outcomes, summarize_cells
-from ._entries import NestedColumn, NestedTransformer, nest_rows, nested_markers
+from ._entries import NestedColumn, NestedTransformer, count_cells, nest_rows, nested_markers
 
 
 @fill_docstrings(CELL_TERMS)
@@ -191,7 +191,7 @@ class CellQuantiles(NestedTransformer):
             )
         self.markers_, self.probs_ = markers, summary.grid
         self._summary, self._names_out = summary, names
-        self._counts = {marker: _count_cells(X[marker]) for marker in markers}
+        self._counts = {marker: count_cells(X[marker]) for marker in markers}
         self.converged_ = True
         return self
 
@@ -204,7 +204,9 @@ class CellQuantiles(NestedTransformer):
             A row per marker: `n_subjects`, `n_cells`, and a subject's `fewest` and `median`.
         """
         check_is_fitted(self)
-        return pd.DataFrame.from_dict(self._counts, orient="index").rename_axis("marker")
+        rows = [(len(n), n.sum(), n.min(), np.median(n)) for n in self._counts.values()]
+        columns = ["n_subjects", "n_cells", "fewest", "median"]
+        return pd.DataFrame(rows, pd.Index(self.markers_, name="marker"), columns)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """Compute the quantiles.
@@ -233,14 +235,3 @@ class CellQuantiles(NestedTransformer):
         if is_quantile.all():
             return quantiles
         return pd.concat([quantiles, X[covariates]], axis=1)[self._names_out]
-
-
-def _count_cells(column: pd.Series) -> dict[str, float]:
-    nested = NestedColumn.read(column)
-    counts = np.bincount(nested.regions.owners, nested.sizes).astype(int)
-    return {
-        "n_subjects": len(counts),
-        "n_cells": counts.sum(),
-        "fewest": counts.min(),
-        "median": np.median(counts),
-    }

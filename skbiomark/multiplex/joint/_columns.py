@@ -87,10 +87,9 @@ class AssayColumns:
         ]
         if not analytes:
             raise ValueError("X has no column of nested wells. Make it with nest_wells(wells).")
-        coding = CovariateCoding.learn(
+        coding, coded = CovariateCoding.learn_and_encode(
             X, [c for c in X.columns if c not in (*analytes, group, subject)]
         )
-        coded = coding.encode(X)
         is_constant = (coded == coded[0]).all(axis=0)
         centre, scales = coded.mean(axis=0), np.where(is_constant, 1, coded.std(axis=0))
 

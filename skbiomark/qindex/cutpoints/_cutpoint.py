@@ -180,10 +180,15 @@ class OptimalCutpoint(BaseSplit):
         """
         check_is_fitted(self)
         rows = [
-            {"cutoff": rule.centre, **rule.details, "direction": int(rule.direction)}
+            {
+                "cutoff": rule.centre,
+                **rule.details,
+                "direction": int(rule.direction),
+                **self._about_fit(),
+            }
             for rule in self._rules
         ]
-        return self._directed(pd.DataFrame(rows, index=self.cutoffs_.index))
+        return pd.DataFrame(rows, index=self.cutoffs_.index)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return the columns' names, each followed by ``_high``.

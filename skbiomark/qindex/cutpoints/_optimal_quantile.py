@@ -140,7 +140,7 @@ class OptimalQuantile(BaseSplit):
     def ranking_(self) -> pd.DataFrame:
         """Each marker's quantiles, best first."""
         check_is_fitted(self)
-        return self._directed(self._ranking)
+        return self._ranking.assign(**self._about_fit())
 
     def summary(self) -> pd.DataFrame:
         """Describe each marker's chosen quantile.

@@ -131,7 +131,11 @@ class BaseIndex(MarkerTransformer):
             A row per number and per level other than the first: `estimate`, `se`, `lower`,
             `upper`, `p_value`, `n_subjects` and, for a binary outcome, its `event`.
         """
-        return self._directed(self._inference().covariate_table(self._layout.coding, level))
+        return (
+            self._inference()
+            .covariate_table(self._layout.coding, level)
+            .assign(**self._about_fit())
+        )
 
     def _learn_layout(self, table: pd.DataFrame) -> MarkerLayout:
         check_choice("basis", self.basis, BASES)

@@ -52,7 +52,7 @@ class LinearIndex(BaseIndex):
             p = self._layout.markers[k].grid if probs is None else probability_grid(probs)
             band = self._inference().band(k, self._model.terms[k].along_p(p), level, unconditional)
             tables.append(pd.DataFrame({"marker": self.markers_[k], "p": p, **band}))
-        return self._directed(pd.concat(tables, ignore_index=True))
+        return pd.concat(tables, ignore_index=True).assign(**self._about_fit())
 
     def _suffix(self) -> str:
         return "qi"

@@ -77,7 +77,7 @@ class NonlinearIndex(BaseIndex):
                     {"marker": self.markers_[k], "p": p, "q": q, **band, "in_range": in_range}
                 )
             )
-        return self._directed(pd.concat(tables, ignore_index=True))
+        return pd.concat(tables, ignore_index=True).assign(**self._about_fit())
 
     @property
     def quantile_ranges_(self) -> dict[str, pd.DataFrame]:

@@ -52,7 +52,7 @@ class BiomarkerStudy:
                 .one_row_per_subject()
                 .table
             )
-            coded = CovariateCoding.learn(others, others.columns.tolist()).encode(others)
+            coded = CovariateCoding.learn_and_encode(others, others.columns.tolist())[1]
         return cls(
             cohort.table.columns.tolist(), finite_columns(cohort.table).T, coded, cohort.outcome
         )

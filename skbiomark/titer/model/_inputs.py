@@ -31,6 +31,7 @@ def as_names(names: Any) -> list[Hashable]:
 class ColumnRoles:
     """`slopes` maps each grouping column to the covariates whose slopes vary with it."""
 
+    columns: list[Hashable]
     covariates: list[Hashable]
     titer_covariates: list[Hashable]
     slopes: dict[Hashable, list[Hashable]]
@@ -75,7 +76,7 @@ class ColumnRoles:
                     f"The random slopes by {group!r} must be on ordinary covariates in X, but "
                     f"{name_some(others)} is not one."
                 )
-        return cls(covariates, named["titer_covariates"], slopes)
+        return cls(available, covariates, named["titer_covariates"], slopes)
 
 
 @dataclass(frozen=True)
@@ -128,20 +129,19 @@ class Grouping:
 class TiterLayout:
     """What `fit` learned about X. `terms` names the coefficients in the model's own order."""
 
-    columns: pd.Index
     roles: ColumnRoles
     coding: CovariateCoding
     groupings: list[Grouping]
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, roles: ColumnRoles, weight: Floats) -> Self:
-        coding = CovariateCoding.learn(table, roles.covariates)
+    def learn(cls, table: pd.DataFrame, roles: ColumnRoles, weight: Floats) -> tuple[Self, Floats]:
+        """Also return the coded covariates."""
+        coding, coded = CovariateCoding.learn_and_encode(table, roles.covariates)
         spans, names, groupings = coding.columns_by_covariate(), coding.column_names, []
-        coded = coding.encode(table) if roles.slopes else np.empty(0)
         for group, slopes in roles.slopes.items():
             columns = [k for name in slopes for k in range(len(names))[spans[name]]]
             groupings.append(Grouping.learn(table[group], columns, names, coded, weight))
-        return cls(table.columns, roles, coding, groupings)
+        return cls(roles, coding, groupings), coded
 
     @property
     def terms(self) -> list[str]:
@@ -153,11 +153,12 @@ class TiterLayout:
         spans = self.coding.columns_by_covariate(start=1)
         for at, name in enumerate(self.roles.titer_covariates, 1 + len(self.coding.column_names)):
             spans[name] = slice(at, at + 1)
-        used = [spans[name] for name in self.columns.tolist() if name in spans]
+        used = [spans[name] for name in self.roles.columns if name in spans]
         return [0, *(at for span in used for at in range(span.start, span.stop))]
 
-    def predictors(self, table: pd.DataFrame, titers: list[Titers]) -> TiterPredictors:
-        coded = self.coding.encode(table)
+    def predictors(
+        self, table: pd.DataFrame, coded: Floats, titers: list[Titers]
+    ) -> TiterPredictors:
         names = map(repr, self.roles.titer_covariates)
         return TiterPredictors(
             coded,

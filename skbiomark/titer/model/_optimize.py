@@ -115,7 +115,7 @@ def maximize(
     """The likelihood returns None where it cannot be computed.
 
     If it has no second derivatives, they come from differences of the gradient. Those are costly,
-    so BFGS then carries on from each Newton step.
+    so BFGS does most of the climb.
     """
     objective = likelihood if prior is None else _with_prior(likelihood, prior)
     position, point, tolerance = start, objective(start), _TOLERANCE * unit_weight
@@ -130,8 +130,6 @@ def maximize(
         if (higher := _climb(objective, position, point, step, tolerance)) is None:
             break
         position, point = higher
-        if point.information is None and step.way_out is None:
-            position, point = _bfgs(objective, position, point, step.root, tolerance)
 
     value, converged = point.value, bool(step.decrement < 100 * tolerance)
     if converged and np.abs(step.move).max() < 0.01:
@@ -146,37 +144,39 @@ def _climb(
     objective: Objective, position: Floats, point: Point, step: _Step, tolerance: float
 ) -> tuple[Floats, Point] | None:
     """Return a higher point, or None at the maximum."""
-    if step.decrement >= tolerance:
-        return _search(objective, position, point, step.move, 0)
-    if step.way_out is not None:
+    if step.decrement < tolerance:
+        if step.way_out is None:
+            return None
         # A saddle, such as a variance at zero that the data would rather raise.
         return _search(objective, position, point, 0.1 * step.way_out, tolerance)
-    return None
+    is_well_shaped = step.way_out is None and np.abs(step.move).max() <= _LONGEST_STEP
+    higher = None
+    if point.information is None and is_well_shaped:
+        higher = _bfgs(objective, position, point, step, tolerance)
+    return higher or _search(objective, position, point, step.move, 0)
 
 
 def _bfgs(
-    objective: Objective, position: Floats, point: Point, root: Floats, tolerance: float
-) -> tuple[Floats, Point]:
+    objective: Objective, position: Floats, point: Point, step: _Step, tolerance: float
+) -> tuple[Floats, Point] | None:
     """Return the highest point that BFGS finds, in coordinates where Newton's step has length 1."""
-    decrement = float(np.square(point.gradient @ root).sum())
-    if decrement < tolerance / 100:
-        return position, point
-    axes, visited = root * np.sqrt(decrement), [(position, point)]
+    decrement, higher = step.decrement, []
+    axes = step.root * np.sqrt(decrement)
 
     def loss(coordinates: Floats) -> tuple[float, Floats]:
         move, found = axes @ coordinates, None
-        if not move.any():
-            found = point
-        elif np.abs(move).max() <= _LONGEST_STEP and (found := objective(position + move)):
-            visited.append((position + move, found))
+        if np.abs(move).max() <= _LONGEST_STEP:
+            found = objective(position + move) if move.any() else point
+        if found is not None and found.value > point.value:
+            higher.append((position + move, found))
         if found is None:
             return np.inf, np.zeros(len(move))
         return (point.value - found.value) / decrement, -(found.gradient @ axes) / decrement
 
-    options = {"gtol": np.sqrt(tolerance / 100 / decrement), "norm": 2, "maxiter": _BFGS_ITERATIONS}
+    options = {"gtol": np.sqrt(tolerance / 2 / decrement), "norm": 2, "maxiter": _BFGS_ITERATIONS}
     with np.errstate(invalid="ignore"):
         minimize(loss, np.zeros(len(position)), jac=True, method="BFGS", options=options)
-    return max(visited, key=lambda each: each[1].value)
+    return max(higher, key=lambda each: each[1].value, default=None)
 
 
 def _with_prior(likelihood: Objective, prior: ParameterPrior) -> Objective:

@@ -456,9 +456,9 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         if clusters is not None and not clusters.any():
             raise ValueError("Cluster-robust standard errors need more than one cluster.")
         with single_threaded_blas():
-            layout = TiterLayout.learn(table, roles, known.weight)
+            layout, coded = TiterLayout.learn(table, roles, known.weight)
             result = TiterResult.fit(
-                layout, layout.predictors(table, others), known, method, clusters
+                layout, layout.predictors(table, coded, others), known, method, clusters
             )
 
         self._series, self._result = series, result
@@ -522,7 +522,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     def _matched(self, X: TableLike, needs_titer: bool = False) -> pd.DataFrame:
         check_is_fitted(self)
         optional = [self.cluster] if needs_titer else [self.cluster, self.titer]
-        needed = [name for name in self._result.layout.columns.tolist() if name not in optional]
+        needed = [name for name in self._result.layout.roles.columns if name not in optional]
         return match_columns(self, X, needed)
 
     def _rows_with_titers(
@@ -540,7 +540,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
                 f"titer_covariates lack {count_of(count, 'titer')}, whose rows are predicted from "
                 "their other covariates.",
             )
-        return layout.predictors(table, titers)
+        return layout.predictors(table, layout.coding.encode(table), titers)
 
     def _forecast(self, table: pd.DataFrame) -> Forecast:
         return Forecast.make(self._result.model, self._predictors(table))

@@ -143,16 +143,20 @@ class TiterResult:
             coords |= {dims[0]: grouping.levels.to_numpy(), dims[1]: grouping.terms}
         return self.posterior.draws.to_datatree(variables, coords)
 
+    def _flagged(self, flag: str) -> list[str]:
+        return [
+            term for term, own in zip(self.layout.terms, self.flags, strict=True) if own == flag
+        ]
+
     def warn(self) -> None:
         say = partial(warn_user, category=ConvergenceWarning)
-        terms = pd.Index(self.layout.terms)
-        if len(names := terms[np.equal(self.flags, "aliased")]):
+        if names := self._flagged("aliased"):
             say(
                 f"The effects of {name_some(names)} cannot be estimated and are set to 0: they "
                 "are constant, or collinear with earlier columns.",
                 category=UserWarning,
             )
-        if len(names := terms[np.equal(self.flags, "separated")]):
+        if names := self._flagged("separated"):
             say(
                 f"The data do not bound the coefficients of {name_some(names)}, as when a group "
                 "lies wholly below or above the limit. A weak prior keeps them finite; summary() "

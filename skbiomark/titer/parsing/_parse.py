@@ -115,7 +115,7 @@ def read_bounds(table: pd.DataFrame, name: str) -> Titers:
 def read_titers(column: pd.Series, series: DilutionSeries, name: str, few: int = 0) -> Titers:
     """Each distinct cell is read once. Under `few` numbers are not held against the series."""
     try:
-        codes, cells = column.factorize()
+        codes, cells = pd.factorize(column.values)
     except TypeError:  # a list or the like, which is refused below with its row
         codes, cells = np.arange(len(column)), column
     # The last slot is for the code -1, a missing value.
@@ -172,7 +172,9 @@ def _implausible(
     if series.reading == "exact":
         return [*faults, (is_zero & (series.lod is None), "set lod to the limit that it is below")]
     with np.errstate(invalid="ignore", over="ignore"):
-        is_odd = (numbers % 1 > 0) & ~series.holds(numbers, 1e-9)
+        if not (is_fraction := numbers % 1 > 0).any():
+            return faults
+        is_odd = is_fraction & ~series.holds(numbers, 1e-9)
         # A spreadsheet stores 1:40 as one hour and 40 minutes, in days.
         minutes = numbers * 1440 - 60
         is_time = (np.abs(minutes - minutes.round()) < 0.01) & series.holds(minutes.round(), 1e-9)
