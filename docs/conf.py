@@ -14,14 +14,18 @@ import matplotlib.pyplot as plt
 project = "skbiomark"
 release = installed_version("skbiomark")
 copyright = "2027, the skbiomark developers"
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
 html_theme = "furo"
 exclude_patterns = ["_build"]
 myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"
 templates_path = ["_templates"]
-napoleon_use_ivar = True
+autosummary_ignore_module_all = False
+numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
+add_module_names = False
+html_title = "skbiomark"
 
 HERE = Path(__file__).parent
 # Blocks marked `py` need the reader's own files, and are not run.

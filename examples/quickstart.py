@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 from sklearn.model_selection import cross_val_score
+from sksurv.util import Surv
 
 from skbiomark import NonlinearQIndex, QuantileIndexRegressor, plot
 from skbiomark.cells import cell_quantiles
@@ -12,7 +13,7 @@ cells, clinical = cohort.cells, cohort.clinical
 print(f"{len(cells):,} cells from {len(clinical)} subjects, {clinical['event'].sum()} events")
 
 Q = cell_quantiles(cells, subject="subject", markers=["marker"], order=clinical.index)
-X, y = Q.join(clinical["age"]), clinical[["event", "time"]]
+X, y = Q.join(clinical["age"]), Surv.from_dataframe("event", "time", clinical)
 
 model = NonlinearQIndex().set_output(transform="pandas")
 biomarker = model.fit_transform(X, y)

@@ -74,10 +74,12 @@ class Draws:
 
 def summarize_draws(draws: Floats, level: float, *, median: bool = False) -> dict[str, Floats]:
     """Describe each column by its mean or median, its SD and its equal-tailed interval."""
-    middle, lower, upper = np.quantile(draws, np.append(0.5, tail_probabilities(level)), axis=0)
+    # Selection is faster along rows.
+    probabilities, rows = np.append(0.5, tail_probabilities(level)), np.ascontiguousarray(draws.T)
+    middle, lower, upper = np.quantile(rows, probabilities, axis=-1)
     return {
-        "estimate": middle if median else draws.mean(axis=0),
-        "se": draws.std(axis=0, ddof=1),
+        "estimate": middle if median else rows.mean(axis=-1),
+        "se": rows.std(axis=-1, ddof=1),
         "lower": lower,
         "upper": upper,
     }

@@ -63,7 +63,7 @@ class NestedTransformer(TransformerMixin, BaseEstimator):
                 f"X must be a pandas DataFrame, as from nest_cells, not {type(X).__name__}. "
                 "If an earlier step made it, call set_output(transform='pandas') on that step."
             )
-        if not all(type(name) is str for name in X.columns):
+        if not all(type(name) is str for name in X.columns.tolist()):
             X = X.rename(columns=str)
         if reset:
             record_columns(self, as_table(X))

@@ -183,7 +183,11 @@ class CellQuantiles(NestedTransformer):
         X = self._validated(X, reset=True)
         markers = nested_markers(X)
         names = pd.Index(
-            [new for name in X for new in (summary.names(name) if name in markers else [name])]
+            [
+                new
+                for name in X.columns.tolist()
+                for new in (summary.names(name) if name in markers else [name])
+            ]
         )
         if names.has_duplicates:
             raise ValueError(

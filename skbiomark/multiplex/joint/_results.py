@@ -172,8 +172,9 @@ def parameter_table(fits: Mapping[Hashable, AnalyteFit], level: float) -> pd.Dat
     tables = {}
     for analyte, fit in fits.items():
         draws = fit.grouped.draws
-        table = pd.DataFrame(summarize_draws(draws.pooled, level, median=True), draws.names)
-        tables[analyte] = table.assign(n_samples=len(fit.regression.group))
+        columns = summarize_draws(draws.pooled, level, median=True)
+        counts = {"n_samples": len(fit.regression.group)}
+        tables[analyte] = pd.DataFrame({**columns, **counts}, draws.names)
     return pd.concat(tables, names=["analyte", "parameter"])
 
 
