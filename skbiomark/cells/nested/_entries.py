@@ -112,13 +112,10 @@ class NestedColumn:
 
 def count_cells(column: pd.Series) -> NDArray[np.int64]:
     """Count each subject's cells. What is not cells counts as none, and is refused when read."""
-    sizes = [
-        len(entry)
-        if type(entry) is np.ndarray and entry.dtype != object
-        else sum(map(len, _arrays_in(entry) or ()))
-        for entry in column.to_numpy()
-    ]
-    return np.array(sizes, np.int64)
+    entries = column.to_numpy().tolist()
+    if set(map(type, entries)) == {np.ndarray} and entries[0].dtype != object:
+        return np.fromiter(map(len, entries), np.int64, len(entries))
+    return np.array([sum(map(len, _arrays_in(entry) or ())) for entry in entries], np.int64)
 
 
 def holds_cells(column: pd.Series) -> bool:
