@@ -221,7 +221,7 @@ def test_the_event_of_a_binary_outcome(name):
         return model.summary() if name in SPLITS else model.coef_table()
 
     words = case.y.map({True: "case", False: "control"})
-    with pytest.raises(ValueError, match="pos_label='case'"):
+    with pytest.raises(ValueError, match="pos_label="):
         directed(case.fit(y=words))
     expected = directed(fitted(name)).assign(event="case")
     ordered = words.astype(pd.CategoricalDtype(["control", "case"]))

@@ -1,5 +1,6 @@
 """Input that could be read in two ways is read rightly, or refused with the remedy."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,7 +8,12 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from sklearn.model_selection import StratifiedKFold, cross_val_score, permutation_test_score
+from sklearn.model_selection import (
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+    permutation_test_score,
+)
 from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import as_concordance_index_ipcw_scorer
@@ -75,7 +81,21 @@ def test_repeated_labels_share_a_fold_and_get_no_bands():
         plot.kaplan_meier(index, y)
 
 
-@pytest.mark.parametrize("name", ["CNSR", "censored", "is_censored", "OS.cens", "alive"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CNSR",
+        "censored",
+        "is_censored",
+        "OS.cens",
+        "alive",
+        "pfscens",
+        "event_free",
+        "no_event",
+        "survivor",
+        "non_relapse_censored",
+    ],
+)
 def test_a_column_that_marks_the_censored(name):
     with pytest.raises(ValueError, match=r"marks the censored.*== 0"):
         effect_table(TOP, Y.rename(columns={"event": name}))
@@ -94,6 +114,8 @@ def test_events_in_another_coding(codes):
         pa.Table.from_pandas(Y),
         Y.assign(time=pd.to_timedelta(Y["time"], unit="D")),
         Y.rename(columns={"event": "not_censored"}),
+        Y.rename(columns={"event": "uncensored"}),
+        Y.rename(columns={"event": "progression_free_event"}),
     ],
 )
 def test_other_forms_of_a_survival_outcome(y):
@@ -120,6 +142,9 @@ def test_a_misspelt_id_is_not_dropped(stray):
     table = pd.DataFrame({"subject": ["P1", stray, "P2"], "a": [1.0, 2, 3]})
     with pytest.raises(ValueError, match=f"'{stray}'.*spells differently"):
         cells.cell_quantiles(table, markers="a", order=["P1", "P2"])
+    with pytest.raises(ValueError, match="have both"):
+        cells.cell_quantiles(table, markers="a")
+    assert len(cells.cell_quantiles(table, markers="a", order=table["subject"])) == 3
 
 
 def test_a_misspelt_level_is_not_a_new_subject():
@@ -202,3 +227,73 @@ def test_a_pipeline_is_refitted_in_each_fold():
     assert row.name == "marker_qi_high"
     assert_allclose(row["effect"], effect_table(high, y)["effect"].item())
     assert row["p_value"] == 0.1
+
+
+@pytest.mark.parametrize("names", [["id", "core"], [None, None]])
+def test_ids_beside_cores_in_an_index_of_several_levels(names):
+    X = pd.concat({1: TOP, 2: TOP}).swaplevel().rename_axis(names)
+    with pytest.raises(ValueError, match="repeats 120 ids"):
+        effect_table(X, np.tile(Y["time"], 2))
+    by_site = TOP.set_axis(pd.MultiIndex.from_arrays([np.arange(120) % 2, TOP.index], names=names))
+    assert effect_table(by_site, Y["time"].to_numpy())["n_subjects"].item() == 120
+
+
+def test_groups_that_a_test_cannot_allow_for():
+    ids, X = np.arange(120) // 2, Q.reset_index(drop=True)
+    titers = datasets.make_titer_study(120, n_strains=1, random_state=0)["post"]
+    models = [
+        QuantileIndexRegressor().fit(X, Y["time"].to_numpy(), groups=ids),
+        titer.CensoredTiterRegressor(method="bayes").fit(X.iloc[:, :1], titers, groups=ids),
+    ]
+    for model in models:
+        with pytest.raises(ValueError, match="groups repeats 60 ids"):
+            model.summary()
+
+
+def test_a_random_effect_of_another_factor_does_not_allow_for_a_subject_s_repeats():
+    study = datasets.make_titer_study(30, strain_sd=1, random_state=0)
+    study = study.set_axis(study["subject"].to_numpy())
+
+    def summary(*columns, **options):
+        model = titer.CensoredTiterRegressor(**options)
+        return model.fit(study[["distance", *columns]], study["post"]).summary()
+
+    for options in ({"random_effects": ["strain"]}, {"cluster": "strain"}):
+        with pytest.raises(ValueError, match="repeats 30 ids"):
+            summary("strain", **options)
+    crossed = summary("strain", "subject", random_effects=["strain", "subject"])
+    assert (
+        crossed["n_subjects"].iloc[0]
+        == summary("subject", cluster="subject")["n_subjects"].iloc[0]
+        == 30
+    )
+
+
+def test_pos_label_survives_tools_that_number_the_labels():
+    words = CLINICAL["high_risk"].map({True: "case", False: "control"})
+    found, expected = (
+        cross_val_predict(
+            qindex.QuantileIndexClassifier(pos_label=label), Q, words, method="predict_proba"
+        )
+        for label in ("case", None)
+    )
+    assert_allclose(found, expected)
+
+
+def test_time_before_an_event_in_words():
+    with pytest.raises(ValueError, match="Swap them"):
+        effect_table(TOP, Y[["time"]].assign(status=np.where(Y["event"], "Dead", "Alive")))
+
+
+def test_a_forest_marks_no_effect_only_where_it_knows_the_measure():
+    study = datasets.make_titer_study(n_strains=1, random_state=0)
+    table = titer.non_inferiority(study["pre"], study["post"], study["arm"], reference="control")
+    with pytest.raises(ValueError, match="measure="):
+        plot.forest(table)
+    known, unknown = (
+        plot.forest(table, measure="gmt_ratio"),
+        plot.forest(table.xs("gmt_ratio", level="measure")),
+    )
+    assert (known.get_xscale(), list(known.lines[-1].get_xdata())) == ("log", [1, 1])
+    assert len(unknown.lines) == len(known.lines) - 1
+    plt.close("all")

@@ -16,6 +16,7 @@ from ..titer import reverse_cumulative_distribution
 from ._canvas import axes_or_new, literal, plain_log_axis
 from ._glossary import PLOT_TERMS
 from ._intervals import draw_intervals
+from ._measures import describe_measure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,18 +26,6 @@ if TYPE_CHECKING:
 
 _MOST_TICKS = 10
 _GUIDE: dict[str, Any] = {"color": "0.4", "linestyle": ":", "linewidth": 1}
-# Each measure's axis label, whether it is on a log scale, and its value under no effect.
-_MEASURES = {
-    "gmt": ("Geometric mean titer", True, None),
-    "gmt_pre": ("Geometric mean titer before vaccination", True, None),
-    "gmt_post": ("Geometric mean titer after vaccination", True, None),
-    "fold_rise": ("Geometric mean fold rise", True, 1),
-    "gmt_ratio": ("Ratio of geometric mean titers", True, 1),
-    "seroprotection": ("Share seroprotected", False, None),
-    "seroconversion": ("Share seroconverted", False, None),
-    "seroprotection_difference": ("Difference in the share seroprotected", False, 0),
-    "seroconversion_difference": ("Difference in the share seroconverted", False, 0),
-}
 
 
 @fill_docstrings(PLOT_TERMS)
@@ -89,7 +78,7 @@ def titer_report(
         name.capitalize(): intervals[rows.index.get_level_values("method") == name]
         for name in (methods if method is None else [method])
     }
-    label, is_ratio, no_effect = _MEASURES[str(measure)]
+    label, is_ratio, no_effect = describe_measure(str(measure))
     ax = draw_intervals(tables, is_ratio, ax)
     if no_effect is not None:
         ax.axvline(no_effect, color="0.5", linewidth=0.8, zorder=0)

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sksurv.nonparametric import kaplan_meier_estimator
 
 from .._core.docstrings import fill_docstrings
 from .._core.inputs.outcomes import MEASURES, OutcomeLike, read_outcome
-from .._core.inputs.parameters import check_fraction
+from .._core.inputs.parameters import check_choice, check_fraction
 from .._core.inputs.subjects import RepeatedIds, match_subjects
 from .._core.inputs.tables import ColumnLike, as_column, finite_columns
 from .._core.messages import refuse_subjects
 from ._canvas import axes_or_new, literal, plain_log_axis
 from ._glossary import PLOT_TERMS
 from ._intervals import draw_intervals
+from ._measures import describe_measure
 from ._subjects import one_marker, outcome_groups
 
 if TYPE_CHECKING:
@@ -108,7 +110,12 @@ def kaplan_meier(
 
 
 @fill_docstrings(PLOT_TERMS)
-def forest(table: pd.DataFrame | Mapping[str, pd.DataFrame], *, ax: Axes | None = None) -> Axes:
+def forest(
+    table: pd.DataFrame | Mapping[str, pd.DataFrame],
+    *,
+    measure: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw any table of estimates with their intervals, and the numbers beside them.
 
     Parameters
@@ -117,6 +124,8 @@ def forest(table: pd.DataFrame | Mapping[str, pd.DataFrame], *, ax: Axes | None 
         It has `lower`, `upper`, and `estimate`, `effect` or `fold_change`, as the results of
         `effect_table`, `coef_table`, `contrasts` and most `summary` methods do. Several tables, by
         name, are told apart by colour, as are the adjusted and univariable effects of one.
+    measure : str, optional
+        Which to draw, if the table has several, as a vaccine report does.
     {ax}
 
     Returns
@@ -140,13 +149,22 @@ def forest(table: pd.DataFrame | Mapping[str, pd.DataFrame], *, ax: Axes | None 
         names = ["effect", "lower", "upper"]
         alone = table.assign(**{name: table[f"univariable_{name}"] for name in names})
         tables = {"Univariable": alone, "Adjusted": table}
-    intervals = {name: _labelled_intervals(each) for name, each in tables.items()}
     measures = list(dict.fromkeys(m for each in tables.values() for m in _measures_of(each)))
-    if len(measures) != 1:
-        raise ValueError(f"One axis cannot show {measures}. Select the rows of one measure.")
-    ax = draw_intervals(intervals, not _is_additive(measures[0]), ax)
-    ax.set_xlabel(literal(measures[0].replace("_", " ").capitalize()))
-    _draw_no_effect(ax, "x", measures[0])
+    if measure is None and len(measures) != 1:
+        raise ValueError(f"One axis cannot show {measures}. Choose one with measure=.")
+    measure = measures[0] if measure is None else measure
+    check_choice("measure", measure, measures)
+    intervals = {
+        name: _labelled_intervals(each[_measures_of(each) == measure])
+        for name, each in tables.items()
+    }
+    label, is_logarithmic, no_effect = describe_measure(measure)
+    ax = draw_intervals(intervals, is_logarithmic, ax)
+    ax.set_xlabel(literal(label))
+    if no_effect is not None:
+        ax.axvline(no_effect, color="0.5", linewidth=0.8, zorder=0)
+    if is_logarithmic:
+        plain_log_axis(ax, "x")
     return ax
 
 
@@ -160,6 +178,9 @@ def _labelled_intervals(table: pd.DataFrame) -> pd.DataFrame:
     keys = table.iloc[:, : table.columns.get_loc(name)]
     if table.index.names != [None] or keys.empty:
         keys = table.index.to_frame()
+    if {"group", "reference"} <= set(keys.columns):
+        keys = keys.assign(group=keys["group"].astype(str) + " vs " + keys["reference"].astype(str))
+    keys = keys.drop(columns=["measure", "reference"], errors="ignore")
     labels = [", ".join(map(str, key)) for key in keys.itertuples(index=False)]
     return (
         table[[name, "lower", "upper"]]
@@ -168,12 +189,17 @@ def _labelled_intervals(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _measures_of(table: pd.DataFrame) -> list[str]:
+def _measures_of(table: pd.DataFrame) -> NDArray[np.object_]:
+    """Each row's measure. Only a table that tests its estimates shows that 0 means no effect."""
     if "measure" in table:
-        return table["measure"].unique().tolist()
+        return table["measure"].to_numpy(object)
     if "measure" in table.index.names:
-        return table.index.unique("measure").tolist()
-    return ["fold_change" if "fold_change" in table else "estimate"]
+        return table.index.get_level_values("measure").to_numpy(object)
+    is_tested = "se" in table and ("p_value" in table or "probability" in table)
+    measure = (
+        "fold_change" if "fold_change" in table else "coefficient" if is_tested else "estimate"
+    )
+    return np.full(len(table), measure, object)
 
 
 @fill_docstrings(PLOT_TERMS)
@@ -226,7 +252,7 @@ def effect_by_quantile(
     for label, chosen, style in kinds:
         if (members := chosen.to_numpy(bool)).any():
             ax.plot(p[members], effect[members], "o", label=label, **style)
-    _draw_no_effect(ax, "y", measure)
+    _draw_no_effect(ax, measure)
     ax.legend(frameon=False)
     ax.set(xlabel="Probability p", ylabel=f"Median {measure}, high against low")
     ax.set_title(literal(marker))
@@ -313,12 +339,11 @@ def _write_numbers_at_risk(ax: Axes, times: list[np.ndarray]) -> None:
 
 
 def _is_additive(measure: str) -> bool:
-    return not measure.endswith(("ratio", "fold_change", "fold_rise"))
+    return not describe_measure(measure)[1]
 
 
-def _draw_no_effect(ax: Axes, direction: str, measure: str) -> None:
+def _draw_no_effect(ax: Axes, measure: str) -> None:
     """Mark the value of no effect, and put ratios on a log scale."""
-    line = ax.axvline if direction == "x" else ax.axhline
-    line(0 if _is_additive(measure) else 1, color="0.5", linewidth=0.8, zorder=0)
+    ax.axhline(0 if _is_additive(measure) else 1, color="0.5", linewidth=0.8, zorder=0)
     if not _is_additive(measure):
-        plain_log_axis(ax, direction)
+        plain_log_axis(ax, "y")

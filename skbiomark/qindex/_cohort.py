@@ -27,7 +27,13 @@ class Cohort:
 
     @property
     def repeated_ids(self) -> RepeatedIds:
-        return RepeatedIds.among(self.labels) if self.groups is None else RepeatedIds()
+        """Groups with several outcomes may be sites or subjects, unless the index shows which."""
+        in_index = RepeatedIds.among(self.labels)
+        if self.groups is None:
+            return in_index
+        if in_index.count or self.outcome.is_shared_within(label_codes(self.groups)[0]):
+            return RepeatedIds()
+        return RepeatedIds.among(self.labels, self.groups)
 
     @cached_property
     def subject_codes(self) -> Positions:
@@ -53,10 +59,10 @@ class Cohort:
 
     def one_row_per_subject(self) -> Self:
         """Average the rows of each group, for a test that needs independent rows."""
-        self.repeated_ids.refuse(
-            "Pass the ids as groups=, or pool each subject's regions with cell_quantiles(roi=...)."
-        )
         if self.groups is None:
+            self.repeated_ids.refuse(
+                "Pass the ids as groups=, or pool regions with cell_quantiles(roi=...)."
+            )
             return self
         codes, labels = label_codes(self.groups)
         if not self.outcome.is_shared_within(codes):

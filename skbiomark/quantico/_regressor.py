@@ -163,7 +163,7 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         roles = LevelRoles.read(table.columns, self.level1, self.level2)
         layout = SlopeLayout.learn(table, roles, self.linear_only, self.lognormal_cdf)
         runs = self._sample(layout, table, response)
-        self._repeated_ids = RepeatedIds.among(labels)
+        self._repeated_ids = RepeatedIds.among(labels, read_groups(groups, labels))
         _warn_about_columns(layout, layout.predictors(table))
         _warn_about_tails(self.quantiles_, len(table))
         warn_about_sampling(runs)
@@ -188,9 +188,9 @@ class QuanticoRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         table, labels = read_table(X, y=y, groups=groups)
         outcome, seed = read_outcome(y, labels, "gaussian"), draw_seed(self.random_state)
         if self.cv is False:
-            return self.fit(table.set_axis(labels), outcome.response)._mean_slopes(table)
+            return self.fit(table.set_axis(labels), outcome.response, groups)._mean_slopes(table)
         folds = make_folds(self.cv, table, labels, None, read_groups(groups, labels), seed)
-        self.fit(table.set_axis(labels), outcome.response)
+        self.fit(table.set_axis(labels), outcome.response, groups)
 
         def prepare_fold(train: Positions, test: Positions) -> Refit[Outcome]:
             def slopes(known: Outcome) -> Floats:

@@ -36,6 +36,8 @@ def subject_positions(
         raise ValueError(f"Some {content} have no {noun} id. Fill it in or remove those rows.")
     kind = _kind_of(found, f"The {noun} ids in the data")
     if order is None:
+        if kind == "text":
+            _refuse_two_spellings(found.tolist(), noun)
         positions = found.argsort()
         return _plain(found)[positions], positions
 
@@ -76,6 +78,16 @@ def refuse_near_misses(unmatched: Iterable[object], known: Iterable[object], sou
             f"{source} spells differently: {name_some(meant)}. Correct the spelling, with "
             "str.strip and str.upper for instance, or remove those rows."
         )
+
+
+def _refuse_two_spellings(ids: list[str], noun: str) -> None:
+    first: dict[str, str] = {}
+    for label in ids:
+        if (other := first.setdefault(label.strip().casefold(), label)) != label:
+            raise ValueError(
+                f"The data have both {other!r} and {label!r}. Correct the spelling or, if they are "
+                f"different {noun}s, list both in `order`."
+            )
 
 
 def _loosely(label: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import column_or_1d
 
-from ..arrays import Floats, Positions
+from ..arrays import Floats, Positions, is_constant_within
 from ..messages import refuse_subjects
 from .parameters import check_choice
 from .subjects import read_sample_weight
@@ -44,7 +44,7 @@ class BinaryLabels:
         if not self.is_stated:
             raise UnstatedEventError(
                 f"y has the labels {labels}, and the direction of an effect depends on which is "
-                f"the event. Name it, as in pos_label={labels[0]!r}, or give y as True and False."
+                "the event. Pass that label as pos_label=, or give y as True and False."
             )
         return labels[-1]
 
@@ -73,10 +73,8 @@ class Outcome:
 
     def is_shared_within(self, units: Positions) -> bool:
         """Tell whether all the rows of each unit have one outcome."""
-        example = np.zeros(units.max() + 1, np.intp)
-        example[units] = np.arange(len(units))
         parts = [self.response] if self.time is None else [self.response, self.time]
-        return all(np.array_equal(part, part[example[units]]) for part in parts)
+        return all(is_constant_within(part, units) for part in parts)
 
     def check_informative(self) -> None:
         """Refuse an outcome from which nothing can be learned."""
@@ -193,6 +191,9 @@ class _SingleColumn:
     def _labels(self, pos_label: Hashable | None) -> BinaryLabels:
         classes = self._sorted_classes()
         found = classes.tolist()
+        if isinstance(pos_label, str) and found == [0, 1]:
+            # Tools such as cross_val_predict number the labels, and want only predictions.
+            return BinaryLabels(classes, is_stated=False)
         if pos_label is not None:
             check_choice("pos_label", pos_label, found)
             event = pos_label

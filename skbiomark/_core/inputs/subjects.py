@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
 from ..messages import count_of, name_some, refuse_subjects
 from .tables import as_column, as_floats, as_pandas, as_table
 
@@ -82,13 +83,27 @@ def _refuse_mismatch(owner: str, labels: pd.Index, name: str, other: pd.Index) -
             )
 
 
-def subject_ids(labels: pd.Index) -> pd.Index:
-    """Return the labels or, if they have a level such as "subject" beside "core", that level."""
-    if isinstance(labels, pd.MultiIndex):
-        for level, name in enumerate(labels.names):
-            if _NAMES_A_SUBJECT.fullmatch(str(name)):
-                return labels.get_level_values(level)
-    return labels
+def names_a_subject(name: object) -> bool:
+    return bool(_NAMES_A_SUBJECT.fullmatch(str(name)))
+
+
+def subject_ids(labels: pd.Index, within: Positions | None = None) -> pd.Index:
+    """Return the labels or, of several levels such as id and core, the one that names subjects.
+
+    That is a level called "subject" or the like, or else the one that tells most rows apart
+    `within` their groups.
+    """
+    if not isinstance(labels, pd.MultiIndex):
+        return labels
+    levels = [labels.get_level_values(level) for level in range(labels.nlevels)]
+    named = [level for level in levels if names_a_subject(level.name)]
+    return min(named or levels, key=lambda level: _repeats(level, within).sum())
+
+
+def _repeats(ids: pd.Index, within: Positions | None) -> NDArray[np.bool_]:
+    if within is None:
+        return ids.duplicated()
+    return pd.Index(within * len(ids) + ids.factorize(use_na_sentinel=False)[0]).duplicated()
 
 
 @dataclass(frozen=True)
@@ -97,23 +112,27 @@ class RepeatedIds:
 
     count: int = 0
     examples: str = ""
+    are_groups: bool = False
 
     @classmethod
-    def among(cls, labels: pd.Index) -> Self:
-        ids = subject_ids(labels)
-        return cls() if ids.is_unique else cls.of(ids[ids.duplicated()])
-
-    @classmethod
-    def of(cls, repeated: pd.Index) -> Self:
-        return cls(len(repeated.unique()), name_some(repeated.unique()))
+    def among(
+        cls, labels: pd.Index, groups: pd.Series | None = None, within: Positions | None = None
+    ) -> Self:
+        """Look in the index, `within` each of some sets of rows, and then in the `groups`."""
+        ids = subject_ids(labels, within)
+        if not ids.is_unique and len(repeated := ids[_repeats(ids, within)].unique()):
+            return cls(len(repeated), name_some(repeated))
+        return cls() if groups is None else replace(cls.among(pd.Index(groups)), are_groups=True)
 
     def refuse(self, remedy: str) -> None:
         """Call this before any test or interval that takes each row for a subject."""
         if self.count:
+            source = "groups" if self.are_groups else "The index"
+            otherwise = "fit without groups" if self.are_groups else "use reset_index(drop=True)"
             raise ValueError(
-                f"The index repeats {count_of(self.count, 'id')} ({self.examples}), and a test or "
+                f"{source} repeats {count_of(self.count, 'id')} ({self.examples}), and a test or "
                 f"interval would count each row as a subject of its own. {remedy} If the rows are "
-                "different subjects after all, use reset_index(drop=True)."
+                f"different subjects after all, {otherwise}."
             )
 
 

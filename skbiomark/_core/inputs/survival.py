@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ NamedColumn = tuple[Hashable, Any]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # In CDISC's CNSR, 1 is the absence of an event. Some data sets call the event itself "cens".
-_NO_EVENT = re.compile(r"\w*cnsr|(is)?(cens(or(ed|ing|ship)?)?|alive|living|survived)")
+_NO_EVENT = re.compile(
+    r"(?!un|no)\w*(cnsr|cens(or(ed|ing|ship)?)?|alive)|(is)?(living|surviv(ed|or))"
+)
 _NEGATIONS = {"not", "non", "no", "un"}
 
 
@@ -24,16 +27,24 @@ def read_survival(
 ) -> tuple[Floats, Floats]:
     """Return the event as 0 or 1, and the time. A duration is converted to days."""
     event = _indicator(first[1])
-    if event is None and _indicator(second[1]) is not None:
+    if (
+        event is None
+        and _count_codes(second) <= 2
+        and (_count_codes(first) > 2 or _indicator(second[1]) is not None)
+    ):
         raise ValueError(
             f"y is read as (event, time) in that order, but its columns are {first[0]!r} and "
-            f"{second[0]!r}, of which only the second is True/False or 1/0. Swap them."
+            f"{second[0]!r}, of which the second looks like the event. Swap them."
         )
     _refuse_censoring_name(first[0])
     if event is None:
         raise _coding_error(first, subjects)
     refuse_subjects(np.isnan(event), subjects, f"The event {first[0]!r} is missing")
     return event, _read_time(second, subjects)
+
+
+def _count_codes(column: NamedColumn) -> int:
+    return int(as_pandas(column[1]).nunique())
 
 
 def _indicator(values: Any) -> Floats | None:
@@ -48,13 +59,23 @@ def _indicator(values: Any) -> Floats | None:
 
 
 def _refuse_censoring_name(name: Hashable) -> None:
-    words = [word.lower() for word in _WORD.findall(str(name))]
-    if any(map(_NO_EVENT.fullmatch, words)) and _NEGATIONS.isdisjoint(words):
+    if _marks_the_censored(name):
         raise ValueError(
             f"The first column of y must be true for an event, but its name, {name!r}, suggests "
             f"that it marks the censored. If so, pass Surv.from_arrays(y[{name!r}] == 0, time), "
             "with Surv from sksurv.util. If 1 does mean an event, rename the column to 'event'."
         )
+
+
+def _marks_the_censored(name: Hashable) -> bool:
+    """True of "censored" and "no event", but not of "not censored" or "progression free event"."""
+    words = [word.lower() for word in _WORD.findall(str(name))]
+    if words[-1:] == ["free"] or words[-2:] in (["no", "event"], ["non", "event"]):
+        return True
+    return any(
+        _NO_EVENT.fullmatch(word) and before not in _NEGATIONS
+        for before, word in pairwise(["", *words])
+    )
 
 
 def _coding_error(column: NamedColumn, subjects: pd.Index) -> ValueError:

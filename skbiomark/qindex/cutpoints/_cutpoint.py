@@ -217,7 +217,8 @@ class OptimalCutpoint(BaseSplit):
             raise ValueError(f"Column {name!r} has {cannot_split(values.T, self.min_group_size)}.")
         high = columns.high(cutoffs)
         falls = Adjustment(covariates).regress(high, outcome).coef[0] < 0
-        details = {"n_low": (~high).sum(), "n_high": high.sum(), "improvement": improvements[0]}
+        n_low, n_high = (round(outcome.weight[side[0]].sum()) for side in (~high, high))
+        details = {"n_low": n_low, "n_high": n_high, "improvement": improvements[0]}
         return Rule(0, cutoffs[0], None, -1.0 if falls else 1.0, details)
 
     def _learn(self, predictors: MarkerPredictors, outcome: Outcome) -> None:

@@ -63,7 +63,8 @@ class OptimalQuantile(BaseSplit):
         `n_subjects`. The winner's effect is optimistic: judge it with `cross_fit_test`.
     probs_, cutoffs_ : Series
         Per marker, the chosen quantile's probability and its cutoff.
-    {markers_, signs_, family_, n_subjects_, converged_, n_features_in_, feature_names_in_}
+    {markers_, signs_, family_, classes_, n_subjects_, converged_}
+    {n_features_in_, feature_names_in_}
 
     References
     ----------
@@ -107,7 +108,7 @@ class OptimalQuantile(BaseSplit):
         self.random_state = random_state
 
     def predict(self, X: TableLike) -> Floats:
-        """Return the log relative hazard, the probability of the event, or the mean.
+        """Return the log relative hazard, the probability of ``classes_[1]``, or the mean.
 
         The model is a regression on the chosen biomarkers and the covariates.
 
@@ -183,6 +184,8 @@ class OptimalQuantile(BaseSplit):
 
     def _learn(self, predictors: MarkerPredictors, outcome: Outcome) -> None:
         super()._learn(predictors, outcome)
+        if outcome.labels is not None:
+            self.classes_ = outcome.labels.classes
         tables = []
         for marker, rule in zip(self._layout.markers, self._rules, strict=True):
             effect = on_effect_scale(rule.details["effect"], outcome.family)

@@ -20,12 +20,18 @@ from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.columns import check_input_features, match_columns, record_columns
 from ..._core.inputs.outcomes import OutcomeLike
 from ..._core.inputs.parameters import Seed, check_choice, check_count, draw_seed
-from ..._core.inputs.subjects import RepeatedIds, read_groups, read_sample_weight, read_table
+from ..._core.inputs.subjects import (
+    names_a_subject,
+    read_groups,
+    read_sample_weight,
+    read_table,
+)
 from ..._core.inputs.tables import ColumnLike, TableLike, as_pandas, label_codes
 from ..._core.messages import count_of, warn_user
 from .._glossary import TITER_TERMS
 from ..parsing._parse import FEW_NUMBERS, complete_rows, read_column_or_bounds, read_titers
 from ..parsing._series import DilutionSeries, Titers, check_titer
+from ._dependence import unmodelled_repeats
 from ._fixed import Response
 from ._forecast import Forecast
 from ._inputs import ColumnRoles, TiterLayout
@@ -80,7 +86,8 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     log_likelihood_, aic_ : float
         Of the titers given all covariates, with random effects integrated out.
     n_titers_, n_subjects_ : int
-        The rows used, and the clusters or the levels of the first random factor (else the rows).
+        The rows used, and the clusters or the levels of a random factor (else the rows). That is
+        the factor called "subject" or the like, or else the first.
     converged_, separated_, singular_ : bool
         Whether the fit converged, has coefficients that the data do not bound, or has a random
         effect without variance.
@@ -444,6 +451,8 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         weight = read_sample_weight(sample_weight, table.index)
         is_used = complete_rows(titers, *others) & (weight > 0)
         cluster_labels = self._cluster_labels(table, groups, roles)
+        factors = [table[name] for name in roles.slopes]
+        repeated = unmodelled_repeats(labels, groups, cluster_labels, factors)
         known = response = Response(
             *titers.log_bounds(), weight, self.distribution == "gamma", self._response_name
         )
@@ -465,10 +474,10 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         self._highest = titers.reported.max(where=is_used, initial=0)
         record_columns(self, table)
         self.n_titers_ = len(table)
-        counts = [len(grouping.levels) for grouping in layout.groupings] or [len(table)]
+        groupings = sorted(layout.groupings, key=lambda each: not names_a_subject(each.name))
+        counts = [len(grouping.levels) for grouping in groupings] or [len(table)]
         self.n_subjects_ = counts[0] if clusters is None else int(clusters.max()) + 1
-        is_independent = clusters is None and not layout.groupings
-        self._repeated_ids = RepeatedIds.among(labels) if is_independent else RepeatedIds()
+        self._repeated_ids = repeated
         self._record(result)
         result.warn()
         return response, is_used, method

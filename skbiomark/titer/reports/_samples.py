@@ -63,8 +63,9 @@ class Samples:
             else np.arange(is_used.sum())
         )
         samples = cls({name: t.take(is_used) for name, t in titers.items()}, ids, labels)
-        if subject is None and counts_subjects:
-            _refuse_repeated_ids(index[is_used], table_of(by=by))
+        if subject is None and counts_subjects and not subject_ids(index).is_unique:
+            repeated = RepeatedIds.among(index[is_used], within=_row_codes(table_of(by=by)))
+            repeated.refuse("Pass the ids as subject=.")
         if key is not None:
             repeats = table_of(by=by, arm=arm, subject=subject, key=key).duplicated().to_numpy()
         elif subject is not None:
@@ -129,13 +130,6 @@ def _matched_rows(arguments: Mapping[str, Any]) -> pd.Index:
             f"{name}[{k}]" if len(parts) > 1 else name: part for k, part in enumerate(parts)
         }
     return match_subjects(columns, strict=True)
-
-
-def _refuse_repeated_ids(index: pd.Index, by: pd.DataFrame) -> None:
-    ids = subject_ids(index)
-    if not ids.is_unique:
-        rows = pd.DataFrame({"group": _row_codes(by), "id": ids.factorize()[0]})
-        RepeatedIds.of(ids[rows.duplicated().to_numpy()]).refuse("Pass the ids as subject=.")
 
 
 def _labels(values: Any, name: str) -> pd.DataFrame:
