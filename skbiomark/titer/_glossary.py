@@ -35,11 +35,12 @@ rise : float, default=4
 distribution : {"lognormal", "gamma"}, default="lognormal"
     Of the latent titer. The gamma is set by its shape and its mean, with a log link.
 lod : float, optional
-    The first dilution. None assumes 10, and refuses data that mostly lie off that series.
+    The first dilution. None assumes 10. Titers that do not fit the series are refused.
 fold : float, default=2
     The factor between dilutions.
 uloq : float, optional
-    The last dilution. Titers at or above it are right-censored there.
+    The last dilution. Titers at or above it are right-censored there. None refuses titers that
+    pile up at their highest value, and ``np.inf`` says that there is no limit.
 reading : {"floor", "nearest", "exact"}, default="floor"
     40 stands for [40, 80), for [28.3, 56.6), or for 40 itself.
 log2_codes : bool, default=False

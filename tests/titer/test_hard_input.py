@@ -94,10 +94,10 @@ def test_a_variance_at_zero(study, distribution, structure):
     table = pd.concat(
         [study[:60].assign(copy=k // 2, twin=k % 2) for k in range(8)], ignore_index=True
     )
-    model = CensoredTiterRegressor(distribution=distribution, random_effects=structure)
+    model = CensoredTiterRegressor(distribution=distribution, random_effects=structure, uloq=np.inf)
     with pytest.warns(UserWarning, match="zero variance"):
         model.fit(table[["distance", *structure]], table["post"])
-    plain = CensoredTiterRegressor(distribution=distribution).fit(
+    plain = CensoredTiterRegressor(distribution=distribution, uloq=np.inf).fit(
         table[["distance"]], table["post"]
     )
     assert model.singular_
@@ -179,6 +179,6 @@ def test_too_many_crossed_effects_are_refused():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": np.arange(12000) // 2, "b": np.arange(12000) % 6000})
     with pytest.raises(ValueError, match="5,000 effects"):
-        CensoredTiterRegressor(random_effects=["a", "b"]).fit(
+        CensoredTiterRegressor(random_effects=["a", "b"], uloq=np.inf).fit(
             X, 10 * 2 ** rng.integers(6, size=12000)
         )

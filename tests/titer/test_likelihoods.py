@@ -56,7 +56,7 @@ def test_gradients_of_the_marginal_likelihood_and_the_posterior(options, distrib
         ["distance", *options.get("random_effects", []), *options.get("titer_covariates", [])]
     ]
     model = CensoredTiterRegressor(distribution=distribution, **options).fit(X, table["post"])
-    [post] = _read_columns(table, ["post"], model._series, 0)
+    [post] = _read_columns(table, ["post"], model._series, {}).values()
     response = Response(*post.log_bounds(), rng.uniform(0.5, 2, len(X)), distribution == "gamma")
     fit = fit_model(model._predictors(X), response, has_prior=True)
 

@@ -24,8 +24,9 @@ from ..._core.inputs.subjects import RepeatedIds, read_groups, read_sample_weigh
 from ..._core.inputs.tables import ColumnLike, TableLike, as_pandas, label_codes
 from ..._core.messages import count_of, warn_user
 from .._glossary import TITER_TERMS
-from ..parsing._parse import FEW_NUMBERS, complete_rows, read_column_or_bounds, read_titers
+from ..parsing._parse import check_ends, complete_rows, read_column_or_bounds, read_titers
 from ..parsing._series import DilutionSeries, Titers, check_titer
+from ..parsing._tally import TiterTally
 from ._fixed import Response
 from ._forecast import Forecast
 from ._inputs import ColumnRoles, TiterLayout
@@ -439,8 +440,8 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         roles = ColumnRoles.assign(
             table.columns, self.random_effects, self.titer, self.titer_covariates, self.cluster
         )
-        titers = self._read_response(table, y, series, 0)
-        others = _read_columns(table, roles.titer_covariates, series, 0)
+        columns = self._read_training_titers(table, y, series, roles, groups)
+        titers, *others = columns.values()
         weight = read_sample_weight(sample_weight, table.index)
         is_used = complete_rows(titers, *others) & (weight > 0)
         cluster_labels = self._cluster_labels(table, groups, roles)
@@ -462,6 +463,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             )
 
         self._series, self._result = series, result
+        self._tallies = {name: each.tally or TiterTally.empty() for name, each in columns.items()}
         self._highest = titers.reported.max(where=is_used, initial=0)
         record_columns(self, table)
         self.n_titers_ = len(table)
@@ -472,6 +474,25 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         self._record(result)
         result.warn()
         return response, is_used, method
+
+    def _read_training_titers(
+        self,
+        table: pd.DataFrame,
+        y: OutcomeLike | None,
+        series: DilutionSeries,
+        roles: ColumnRoles,
+        groups: pd.Series | None,
+    ) -> dict[str, Titers]:
+        """The response, then the titer covariates, all checked against the series."""
+        subjects = [table[name] for name in roles.slopes]
+        if (clusters := self._cluster_labels(table, groups, roles)) is not None:
+            subjects.append(clusters)
+        columns = {
+            self._response_name: self._read_response(table, y, series, {}, subjects),
+            **_read_columns(table, roles.titer_covariates, series, {}, subjects),
+        }
+        check_ends(columns, series)
+        return columns
 
     def _cluster_labels(
         self, table: pd.DataFrame, groups: pd.Series | None, roles: ColumnRoles
@@ -505,10 +526,16 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         return "y" if self.titer is None else f"column {self.titer!r}"
 
     def _read_response(
-        self, table: pd.DataFrame, y: Any, series: DilutionSeries, few: int
+        self,
+        table: pd.DataFrame,
+        y: Any,
+        series: DilutionSeries,
+        fitted: Mapping[str, TiterTally],
+        subjects: Sequence[pd.Series] = (),
     ) -> Titers:
+        name = self._response_name
         if self.titer is not None:
-            return read_titers(table[self.titer], series, self._response_name, few)
+            return read_titers(table[self.titer], series, name, fitted.get(name), subjects)
         if y is None:
             raise ValueError(
                 "This estimator requires y to be passed, but the target y is None. To model a "
@@ -517,7 +544,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         values = as_pandas(y)
         if values.shape[1:] == (1,):
             column_or_1d(np.empty((1, 1)), warn=True)
-        return read_column_or_bounds(values, series, "y", few)
+        return read_column_or_bounds(values, series, name, fitted.get(name), subjects)
 
     def _matched(self, X: TableLike, needs_titer: bool = False) -> pd.DataFrame:
         check_is_fitted(self)
@@ -530,11 +557,12 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     ) -> tuple[pd.DataFrame, Titers]:
         table = self._matched(X, needs_titer=True)
         self._read_rows(X, y, sample_weight)
-        return table, self._read_response(table, y, self._series, FEW_NUMBERS)
+        return table, self._read_response(table, y, self._series, self._tallies)
 
     def _predictors(self, table: pd.DataFrame, warn: bool = True) -> TiterPredictors:
         layout = self._result.layout
-        titers = _read_columns(table, layout.roles.titer_covariates, self._series, FEW_NUMBERS)
+        names = layout.roles.titer_covariates
+        titers = list(_read_columns(table, names, self._series, self._tallies).values())
         if warn and (count := sum(titer.is_missing.sum() for titer in titers)):
             warn_user(
                 f"titer_covariates lack {count_of(count, 'titer')}, whose rows are predicted from "
@@ -552,7 +580,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             bounds = np.full_like(mean, threshold), np.full_like(mean, np.inf)
             protected = np.exp(forecast.log_probability(*bounds))
         else:
-            bounds = self._read_response(table, None, self._series, FEW_NUMBERS).log_bounds()
+            bounds = self._read_response(table, None, self._series, self._tallies).log_bounds()
             mean, protected = (
                 forecast.mean_log_within(*bounds),
                 forecast.share_above(threshold, *bounds),
@@ -561,6 +589,14 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
 
 
 def _read_columns(
-    table: pd.DataFrame, names: list[Hashable], series: DilutionSeries, few: int
-) -> list[Titers]:
-    return [read_titers(table[name], series, f"column {name!r}", few) for name in names]
+    table: pd.DataFrame,
+    names: list[Hashable],
+    series: DilutionSeries,
+    fitted: Mapping[str, TiterTally],
+    subjects: Sequence[pd.Series] = (),
+) -> dict[str, Titers]:
+    columns = {f"column {name!r}": table[name] for name in names}
+    return {
+        name: read_titers(column, series, name, fitted.get(name), subjects)
+        for name, column in columns.items()
+    }

@@ -24,6 +24,7 @@ class Sign(IntEnum):
 
 Reading = tuple[Sign, float]
 
+_MOST_REPEATS = 8
 SPREADSHEET_ADVICE = (
     "it looks like a time or a date, which is what a spreadsheet makes of 1:40 or 10/20. Format "
     "the column as text and enter it again"
@@ -58,34 +59,59 @@ _TIME_OR_DATE = re.compile(
 )
 
 
-def read_cell(cell: object, is_dilution: Callable[[float], bool]) -> tuple[Reading, Reading]:
-    """Return the two repeats that a cell names, or its one titer twice. NaN is missing.
+def read_cell(cell: object, is_dilution: Callable[[float], bool]) -> list[Reading]:
+    """Return the one titer of a cell, or its repeats. NaN is missing.
 
-    `is_dilution` tells whether a number is on the series, which settles what "1,280" means.
+    `is_dilution` tells whether a number is on the series, which settles what "1,280" and
+    "10/20/40" mean.
     """
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta | np.timedelta64):
         raise ValueError(SPREADSHEET_ADVICE)
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
         try:
-            return ((Sign.EQUAL, float(cell)),) * 2
+            return [(Sign.EQUAL, float(cell))]
         except OverflowError:
             raise ValueError("it is too large") from None
     if not isinstance(cell, str):
         raise ValueError(f"it is a {type(cell).__name__}, not a number or text")
     text = " ".join(unicodedata.normalize("NFKC", cell).translate(_PLAIN_SIGNS).lower().split())
     if text in _MISSING:
-        return ((Sign.EQUAL, math.nan),) * 2
+        return [(Sign.EQUAL, math.nan)]
+    if _is_list_of_dilutions(text, is_dilution):
+        raise ValueError(
+            "it may be several repeats or one number. Write repeats like 40/80. For a "
+            "continuous readout, set reading='exact'"
+        )
     if whole := _read_titer(text, is_dilution):
-        return whole, whole
-    one, other = (_read_titer(part.strip(), is_dilution) for part in text.partition("/")[::2])
-    if one and other:
-        return one, other
+        return [whole]
+    if repeats := _read_repeats(text, is_dilution):
+        return repeats
     if _TIME_OR_DATE.search(text):
         raise ValueError(SPREADSHEET_ADVICE)
     raise ValueError(
         "write titers like 40, 1:40, <10, >=1280, 20/40 or NEG, and missing ones as *, ND, NT or "
         "a blank"
     )
+
+
+def _is_list_of_dilutions(text: str, is_dilution: Callable[[float], bool]) -> bool:
+    parts = re.split(", ?| ", text, maxsplit=_MOST_REPEATS)
+    return len(parts) > 1 and all(
+        match and re.fullmatch(r"[1-9]\d*", match[2]) and is_dilution(float(match[2]))
+        for match in map(_TITER.fullmatch, parts)
+    )
+
+
+def _read_repeats(text: str, is_dilution: Callable[[float], bool]) -> list[Reading]:
+    parts = text.split("/")
+    if not 2 <= len(parts) <= _MOST_REPEATS:
+        return []
+    repeats = [titer for part in parts if (titer := _read_titer(part.strip(), is_dilution))]
+    # Three numbers are a date unless each is a dilution, and no dilution has a leading zero.
+    is_date = len(parts) > 2 and (
+        re.search(r"\b0\d", text) or not all(n == 0 or is_dilution(n) for _, n in repeats)
+    )
+    return [] if is_date or len(repeats) < len(parts) else repeats
 
 
 def _read_titer(text: str, is_dilution: Callable[[float], bool]) -> Reading | None:

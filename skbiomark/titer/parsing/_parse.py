@@ -1,5 +1,6 @@
 """Turn columns and tables of written titers into intervals."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,14 @@ from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.tables import ColumnLike, TableLike, as_floats, as_pandas
 from ..._core.messages import count_of, name_some, warn_user
 from .._glossary import TITER_TERMS
-from ._notation import SPREADSHEET_ADVICE, Sign, read_cell
-from ._series import LARGEST_TITER, DilutionSeries, Titers
+from ._cells import WrittenCells
+from ._limits import check_limits
+from ._notation import SPREADSHEET_ADVICE, Sign
+from ._series import LARGEST_CODE, LARGEST_TITER, DilutionSeries, Titers
+from ._steps import FEW_NUMBERS, check_new_steps, check_steps
+from ._tally import TiterTally
 
-# Fewer numbers than this say little about their series, so only a fit refuses them.
-FEW_NUMBERS = 20
-_LARGEST_CODE = 30
+_FEW_ROWS = 20
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
@@ -33,6 +36,8 @@ def parse_titers(
 ) -> pd.DataFrame:
     """Return the interval of latent titers that each written titer stands for.
 
+    Titers that do not fit their dilution series are refused, with the keyword that settles it.
+
     Parameters
     ----------
     values : sequence, Series, 2-D array or DataFrame
@@ -40,8 +45,8 @@ def parse_titers(
         Zero and numbers up to half the limit mean below it. ``"*"``, ``"ND"``, ``"NT"`` and
         blanks are missing. In a wide table every column must hold titers.
     lod : float or array, optional
-        The first dilution, or one per titer or per column. None assumes 10, and refuses 20 or
-        more numbers of which under half lie on that series. The exact reading assumes no limit.
+        The first dilution, or one per titer or per column. None assumes 10, except that the exact
+        reading assumes no limit.
     {fold, uloq, reading, log2_codes}
 
     Returns
@@ -69,17 +74,24 @@ def parse_titers(
         if np.ndim(series.lod):
             series = replace(series, lod=_limit_per_cell(lod, values))
         column = _stack(values, series) if isinstance(values, pd.DataFrame) else values
-        titers, index = read_titers(column, series, "values", FEW_NUMBERS), column.index
+        titers, index = read_titers(column, series, "values", few=FEW_NUMBERS), column.index
+        check_ends({"values": titers}, series)
     return pd.DataFrame({"lower": titers.lower, "upper": titers.upper}, index=index)
 
 
-def read_column_or_bounds(values: Any, series: DilutionSeries, name: str, few: int = 0) -> Titers:
+def read_column_or_bounds(
+    values: Any,
+    series: DilutionSeries,
+    name: str,
+    fitted: TiterTally | None = None,
+    subjects: Sequence[pd.Series] = (),
+) -> Titers:
     """Read titers as written, or two columns of bounds."""
     values = as_pandas(values)
     if isinstance(values, pd.Series):
-        return read_titers(values, series, name, few)
+        return read_titers(values, series, name, fitted, subjects)
     if values.shape[1] == 1:
-        return read_titers(values.iloc[:, 0], series, name, few)
+        return read_titers(values.iloc[:, 0], series, name, fitted, subjects)
     if values.shape[1] != 2:
         raise ValueError(
             f"{name} must be one column of titers or two of lower and upper bounds, but has "
@@ -112,49 +124,49 @@ def read_bounds(table: pd.DataFrame, name: str) -> Titers:
     return Titers.of(lower, upper, np.where(lower > 0, lower, upper / 2))
 
 
-def read_titers(column: pd.Series, series: DilutionSeries, name: str, few: int = 0) -> Titers:
-    """Each distinct cell is read once. Under `few` numbers are not held against the series."""
-    try:
-        codes, cells = pd.factorize(column.values)
-    except TypeError:  # a list or the like, which is refused below with its row
-        codes, cells = np.arange(len(column)), column
-    # The last slot is for the code -1, a missing value.
-    signs, numbers = np.zeros((2, len(cells) + 1), np.int8), np.full((2, len(cells) + 1), np.nan)
+def read_titers(
+    column: pd.Series,
+    series: DilutionSeries,
+    name: str,
+    fitted: TiterTally | None = None,
+    subjects: Sequence[pd.Series] = (),
+    few: int = 0,
+) -> Titers:
+    """Read a column, and check its numbers against the steps of the series.
 
-    def refuse(faulty: NDArray[np.bool_], reason: str) -> None:
-        if faulty.any():
-            rows = np.flatnonzero(faulty[codes])
-            raise ValueError(
-                f"Cannot read {name_some(column.iloc[rows[:1]])} in {name} as a titer "
-                f"(row{'s' * (len(rows) > 1)} {name_some(column.index[rows])}): {reason}."
-            )
-
-    if column.dtype.kind in "iuf":
-        numbers[:, :-1] = np.asarray(cells, float)
+    New rows are judged with the `fitted` ones. `subjects` are labels that may tie rows together, as
+    a repeated index does. Under `few` numbers are not held against the series.
+    """
+    cells = WrittenCells(column, series, name)
+    for faulty, reason in _implausible(cells.signs, cells.numbers, series):
+        cells.refuse(faulty, reason)
+    if np.ndim(series.lod):
+        _check_each_limit(cells, series)
+        return Titers(cells.intervals(series, cells.codes), np.arange(len(column)))
+    groupings = subjects if column.index.is_unique else [*subjects, column.index]
+    tally = cells.tally(series, cells.independent_codes(groupings))
+    if fitted is None:
+        cells.refuse_strays(check_steps(tally, series, name, few))
     else:
-        faults: dict[str, list[int]] = {}
-        for slot, cell in enumerate(np.asarray(cells, object)):
-            try:
-                (signs[0, slot], numbers[0, slot]), (signs[1, slot], numbers[1, slot]) = read_cell(
-                    cell, series.holds
-                )
-            except ValueError as error:
-                faults.setdefault(str(error), []).append(slot)
-        for reason, slots in faults.items():
-            refuse(np.isin(np.arange(len(cells) + 1), slots), reason)
-    for faulty, reason in _implausible(signs, numbers, series):
-        refuse(faulty[0] | faulty[1], reason)
-    if series.is_assumed:
-        counts = np.append(np.bincount(codes + 1, minlength=len(cells) + 1)[1:], 0)
-        is_number = (signs[0] == Sign.EQUAL) & (numbers[0] > 0)
-        _check_series(numbers[0, is_number], counts[is_number], series, name, few)
+        cells.refuse_strays(check_new_steps(tally, fitted, series, name))
+    return Titers(cells.intervals(series, slice(None)), cells.codes, tally)
 
-    is_per_cell = np.ndim(series.lod) > 0
-    if is_per_cell:
-        signs, numbers = signs[:, codes], numbers[:, codes]
-    lower, upper, reported = series.intervals(signs, numbers)
-    cells = np.array([lower.min(axis=0), upper.max(axis=0), np.sqrt(reported.prod(axis=0))])
-    return Titers(cells, np.arange(len(codes)) if is_per_cell else codes)
+
+def check_ends(columns: Mapping[str, Titers], series: DilutionSeries) -> None:
+    """Refuse columns of one series that end at a limit which it lacks. Bounds are not checked."""
+    if tallies := {name: each.tally for name, each in columns.items() if each.tally is not None}:
+        check_limits(tallies, series)
+
+
+def _check_each_limit(cells: WrittenCells, series: DilutionSeries) -> None:
+    """The titers that share a limit form a series of their own."""
+    order = np.argsort(series.lod, kind="stable")
+    limits, starts, sizes = np.unique(series.lod[order], return_index=True, return_counts=True)
+    for limit, start, size in np.column_stack([limits, starts, sizes])[sizes >= FEW_NUMBERS]:
+        own, rows = replace(series, lod=limit), order[int(start) : int(start + size)]
+        tally = cells.tally(own, cells.codes[rows])
+        cells.refuse_strays(check_steps(tally, own, cells.name, FEW_NUMBERS))
+        check_limits({cells.name: tally}, own)
 
 
 def _implausible(
@@ -167,7 +179,7 @@ def _implausible(
         (numbers > LARGEST_TITER, f"it is above {LARGEST_TITER:g}"),
     ]
     if series.log2_codes:
-        return [*faults, (numbers > _LARGEST_CODE, "it is too large for a log2 code")]
+        return [*faults, (numbers > LARGEST_CODE, "it is too large for a log2 code")]
     faults.append((is_zero & has_sign, "a limit is above 0"))
     if series.reading == "exact":
         return [*faults, (is_zero & (series.lod is None), "set lod to the limit that it is below")]
@@ -181,26 +193,12 @@ def _implausible(
         is_time |= numbers < min(1, np.min(series.limit) / 2)
         is_grouped = (numbers > 1) & (numbers < 1000) & series.holds(numbers * 1000, 1e-9)
         is_grouped &= (numbers * 1000).round() % 100 > 0
+    or_exact = ". For a continuous readout, set reading='exact'"
     return [
         *faults,
-        (is_odd & is_time, SPREADSHEET_ADVICE),
-        (is_odd & is_grouped, "its point seems to separate thousands. Remove the separator"),
+        (is_odd & is_time, SPREADSHEET_ADVICE + or_exact),
+        (is_odd & is_grouped, f"its point seems to separate thousands. Remove it{or_exact}"),
     ]
-
-
-def _check_series(
-    numbers: Floats, counts: NDArray[Any], series: DilutionSeries, name: str, few: int
-) -> None:
-    n_on, n_all = counts[series.holds(numbers)].sum(), counts.sum()
-    if n_all >= few and 2 * n_on < n_all:
-        steps = ", ".join(f"{series.limit * series.fold**k:g}" for k in range(3))
-        commonest = ", ".join(f"{t:g}" for t in np.sort(numbers[np.argsort(-counts)[:5]]))
-        raise ValueError(
-            f"Only {n_on:,} of the {n_all:,} numbers in {name} lie on the assumed series {steps} "
-            f"...; the commonest are {commonest}. Set lod to the first dilution, and fold if it is "
-            "not 2. For counts of dilutions, also set log2_codes=True. For a continuous readout, "
-            "set reading='exact'."
-        )
 
 
 def _stack(table: pd.DataFrame, series: DilutionSeries) -> pd.Series:
@@ -208,7 +206,7 @@ def _stack(table: pd.DataFrame, series: DilutionSeries) -> pd.Series:
     for axis in table.axes:
         if totals := [name for name in axis.unique(0) if str(name).strip().lower() in _TOTALS]:
             raise ValueError(f"The table's {name_some(totals)} holds sums, not titers. Drop it.")
-    if series.is_assumed and len(table) >= FEW_NUMBERS:
+    if series.is_assumed and len(table) >= _FEW_ROWS:
         shares = {
             name: series.holds(column.to_numpy()).mean()
             for name, column in table.items()

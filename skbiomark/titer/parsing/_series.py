@@ -1,5 +1,6 @@
 """A dilution series, and the interval of latent titers that each reported titer stands for."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from ..._core.arrays import Floats
 from ..._core.inputs.parameters import check_choice, check_flag, check_number
 from ._notation import Sign
+from ._tally import TiterTally
 
 READINGS = ("floor", "nearest", "exact")
 DEFAULT_LIMIT = 10.0
@@ -16,6 +18,7 @@ DEFAULT_LIMIT = 10.0
 ROUNDING = 0.005
 # Far beyond any assay, and small enough that no product of them overflows.
 LARGEST_TITER = 1e30
+LARGEST_CODE = 30
 _LARGEST_FOLD = 1000
 
 
@@ -34,11 +37,12 @@ class Titers:
     """Row i is the column `codes[i]` of `cells`, since few titers are distinct.
 
     The rows of `cells` are the bounds on the latent titer and the number that convention uses.
-    NaN is missing.
+    NaN is missing. `tally` counts the titers as they were written, if they were.
     """
 
     cells: Floats
     codes: NDArray[np.intp]
+    tally: TiterTally | None = None
 
     @classmethod
     def of(cls, lower: Floats, upper: Floats, reported: Floats) -> Self:
@@ -94,15 +98,26 @@ class DilutionSeries:
             for limit in limits.tolist() or [self.lod]:
                 check_titer("lod", limit)
         if self.uloq is not None:
-            check_titer("uloq", self.uloq, np.max(self.limit))
+            check_number("uloq", self.uloq, np.max(self.limit), math.inf, "right")
+            if self.uloq < math.inf:
+                check_titer("uloq", self.uloq)
         if self.log2_codes and self.lod is None:
             raise ValueError("With log2_codes=True, set lod to the titer that code 1 stands for.")
+
+    def __str__(self) -> str:
+        steps = ", ".join(f"{self.limit * self.fold**k:g}" for k in range(3))
+        return f"the {'assumed ' * self.is_assumed}series {steps} ..."
 
     @property
     def limit(self) -> Any:
         if self.lod is None:
             return 0.0 if self.reading == "exact" else DEFAULT_LIMIT
         return self.lod
+
+    @property
+    def highest_negative(self) -> Any:
+        """Between this and the limit lie the means of a negative and a positive repeat."""
+        return self.limit / 2 * (1 + ROUNDING)
 
     @property
     def is_assumed(self) -> bool:
@@ -113,24 +128,37 @@ class DilutionSeries:
         """The factor from a reported titer to the lower end of its interval."""
         return self.fold**-0.5 if self.reading == "nearest" else 1.0
 
+    def position(self, titers: Any) -> Any:
+        """Return the number of steps from the lowest limit to each titer."""
+        first = self.limit.min() if isinstance(self.limit, np.ndarray) else self.limit
+        return (np.log(titers) - math.log(first)) / math.log(self.fold)
+
+    def is_step(self, titers: Any, tolerance: float = ROUNDING) -> Any:
+        """Tell which titers are steps of the series, were it to go on below its limit."""
+        steps = self.position(titers)
+        return np.abs(steps - np.rint(steps)) < tolerance / math.log(self.fold)
+
     def holds(self, numbers: Any, tolerance: float = ROUNDING) -> Any:
         """Tell which numbers are dilutions of the series, or half its limit."""
         if self.reading == "exact":
             return np.zeros(np.shape(numbers), bool)
         first = np.min(self.limit)
         with np.errstate(all="ignore"):
-            steps = np.log(np.divide(numbers, first)) / np.log(self.fold)
-            is_step = np.abs(steps - steps.round()) * np.log(self.fold) < tolerance
-        return (is_step & (steps > -0.5)) | (numbers == first / 2)
+            is_step = self.is_step(numbers, tolerance)
+        return (is_step & (numbers > first * (1 - ROUNDING))) | (numbers == first / 2)
+
+    def decode(self, sign: NDArray[Any], number: Floats) -> Floats:
+        """Turn log2 codes into titers. 0 stays 0."""
+        if not self.log2_codes:
+            return number
+        is_negative = (number == 0) & ((sign == Sign.EQUAL) | (sign == Sign.NEGATIVE))
+        return np.where(is_negative, 0, self.limit * self.fold ** (number - 1.0))
 
     def intervals(self, sign: NDArray[Any], number: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the lower and upper bounds, and the number that convention uses."""
         limit, is_exact = self.limit, self.reading == "exact"
-        is_plain = sign == Sign.EQUAL
-        if self.log2_codes:
-            number = np.where(is_plain & (number == 0), 0, limit * self.fold ** (number - 1.0))
-        # Between half the limit and the limit lie the means of a negative and a positive repeat.
-        is_low = number < limit if is_exact else number <= limit / 2 * (1 + ROUNDING)
+        is_plain, number = sign == Sign.EQUAL, self.decode(sign, number)
+        is_low = number < limit if is_exact else number <= self.highest_negative
         is_negative = (sign == Sign.NEGATIVE) | (is_plain & is_low)
         number = np.where(is_negative, limit, number)
         is_below = is_negative | (sign == Sign.BELOW)
@@ -147,7 +175,7 @@ class DilutionSeries:
         """Name the titers that can be reported, up to `highest` or more, and give their edges."""
         if self.reading == "exact":
             raise ValueError("With reading='exact' there are no dilution steps to list.")
-        top = max(highest if self.uloq is None else self.uloq, self.limit)
+        top = max(highest if self.uloq is None or self.uloq == math.inf else self.uloq, self.limit)
         count = int(np.ceil(np.log(top / self.limit) / np.log(self.fold) - ROUNDING))
         steps = np.append(self.limit * float(self.fold) ** np.arange(count), top)
         names = [f"{step:.7g}" for step in steps]

@@ -11,7 +11,7 @@ from ..._core.arrays import Positions
 from ..._core.inputs.subjects import RepeatedIds, match_subjects, subject_ids
 from ..._core.inputs.tables import ColumnLike, as_pandas, label_codes
 from ..._core.messages import count_of, name_some, warn_user
-from ..parsing._parse import complete_rows, read_column_or_bounds
+from ..parsing._parse import check_ends, complete_rows, read_column_or_bounds
 from ..parsing._series import DilutionSeries, SeriesOptions, Titers
 from ._measures import straddles
 
@@ -43,9 +43,11 @@ class Samples:
                 "lod must be one number. For a limit per row, pass parse_titers' bounds."
             )
         index = _matched_rows({**columns, "by": by, "subject": subject, "key": key, "arm": arm})
+        subjects = [c for each in _columns(subject) for _, c in _labels(each, "subject").items()]
         titers = {}
         for name, values in columns.items():
-            titers[name] = read_column_or_bounds(values, dilutions, name)
+            titers[name] = read_column_or_bounds(values, dilutions, name, subjects=subjects)
+        check_ends(titers, dilutions)
         is_used = complete_rows(*titers.values())
 
         def table_of(**parts: Any) -> pd.DataFrame:
