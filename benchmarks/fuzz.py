@@ -40,7 +40,7 @@ from skbiomark.multiplex.readers._sheets import read_sheets
 from skbiomark.titer import parse_titers
 
 HANG_SECONDS = 5
-MEMORY_BYTES = 3 << 30
+MEMORY_BYTES = 2 << 30
 Rows = list[list[str]]
 
 WORDS = [
@@ -58,6 +58,7 @@ VALUES = [
     *(Decimal("40"), Decimal("NaN"), Decimal("sNaN"), Fraction(1, 3), np.float16(40), b"40"),
     *([40], (20, 40), {}, np.array([1, 2]), datetime.time(1, 40), datetime.date(2024, 10, 20)),
     *("<10", ">=1280", "1:40", "20/40", "NEG", "<10/10", "1,280", "1e308", "\u22641:10", "ND"),
+    *("40,80", "10/20/40", "NEG/10/>=20", 999, 28.3, 1, 3, 1e30),
 ]
 
 
@@ -216,7 +217,8 @@ def titers(rng: random.Random, folder: Path) -> None:
     rows = rows_of(seed_file(rng, "titers/*wide.csv"))[1:]
     written = [cell for cell in rng.choice(rows)[1:] if cell not in ("", "*")]
     pool = rng.choice([[cell for cell in written if cell[-1].isdigit()] or [""], [5, 40, 80.0]])
-    values: Any = rng.choices(pool, k=rng.choice([0, 2, 2, 6, 24]))
+    pool = rng.choice([pool, pool, range(9), [0, 40, 40, 80, 160], [10, 40, 160], [7, 10, 13, 20]])
+    values: Any = rng.choices(pool, k=rng.choice([0, 2, 2, 6, 24, 100]))
     for at in rng.sample(range(len(values)), min(len(values), rng.choice([1, 1, 2]))):
         odd = rng.choice([values[at], rng.choice(VALUES), rng.choice(WORDS)])
         values[at] = mutate_text(odd, rng) if isinstance(odd, str) and rng.random() < 0.5 else odd
@@ -226,7 +228,8 @@ def titers(rng: random.Random, folder: Path) -> None:
             names = rng.choice([["lower", "upper"], ["a", "b"], ["a", "a"]])
             values = pd.DataFrame(values.to_numpy().reshape(-1, 2), columns=names, dtype=object)
     settings = {
-        "lod": [5, 8, 0, 1e-300, 1e300, np.nan, "10", [10, 20], [10, None], []],
+        "lod": [5, 8, 0, 1e-300, 1e300, np.nan, "10", [10, 20], [10, None], []]
+        + [[10, 8] * (len(values) // 2)] * 2,
         "fold": [3, 1, 1 + 1e-12, 1e300, np.nan, np.inf, "2"],
         "uloq": [1280, 10, 1, np.inf, np.nan, "1280"],
         "reading": ["nearest", "exact", "exact", None],
@@ -265,6 +268,7 @@ def run_cases(target: Callable[..., None], folder: Path, seconds: float, state: 
     signal.signal(signal.SIGPROF, interrupt)
     warnings.simplefilter("error")
     warnings.simplefilter("ignore", PlateWarning)
+    warnings.filterwarnings("ignore", ".* negatives? with no limit", UserWarning)
     while state[3] < seconds:
         start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
