@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 from ..._core.arrays import Floats
 from ..._core.design import Design, TermColumns
+from ._linalg import symmetric_eigen, whitening
 from ._optimize import ParameterPrior
 
 # The SD, in log titer, of the prior that holds a separated group near its limit.
@@ -34,7 +35,7 @@ class Basis:
         covariance = design.covariance.copy()
         covariance[0, 0] = 1
         sds = np.sqrt(covariance.diagonal())
-        root = np.linalg.inv(np.linalg.cholesky(covariance / np.outer(sds, sds))).T / sds[:, None]
+        root = whitening(covariance / sds / sds[:, None]) / sds[:, None]
         to_coef = np.zeros((1 + columns.shape[1], len(root)))
         to_coef[np.append(True, design.kept)] = root
         to_coef[0] -= design.means @ to_coef[1:]
@@ -94,5 +95,5 @@ def find_separation(matrix: Floats, lower: Floats, upper: Floats) -> Separation 
 
 
 def _null_space(matrix: Floats) -> Floats:
-    spread, axes = np.linalg.eigh(matrix.T @ matrix)
+    spread, axes = symmetric_eigen(matrix.T @ matrix)
     return axes[:, spread <= 1e-11 * max(spread[-1], 1)]

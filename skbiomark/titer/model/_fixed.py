@@ -134,8 +134,10 @@ def separation_prior(separation: Separation | None, size: int) -> ParameterPrior
 
 
 def fit_fixed(matrix: Floats, response: Response, separation: Separation | None) -> Maximum:
-    """Parameters are the coefficients of `matrix`, whose first column is 1, then the dispersion."""
-    response.check_informative()
+    """Parameters are the coefficients of `matrix`, whose first column is 1, then the dispersion.
+
+    The response must have passed `check_informative`.
+    """
     rough, weight, size = response.midpoints(), response.weight, matrix.shape[1]
     weighted = matrix.T * weight
     coef = np.linalg.lstsq(weighted @ matrix, weighted @ rough)[0]

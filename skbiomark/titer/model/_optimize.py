@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from ..._core.arrays import Floats
+from ._linalg import symmetric_eigen
 
 _MAX_ITERATIONS = 200
 _MAX_HALVINGS = 30
@@ -97,7 +98,7 @@ class _Step(NamedTuple):
 
     @classmethod
     def of(cls, information: Floats, gradient: Floats) -> "_Step":
-        curvature, axes = np.linalg.eigh(information)
+        curvature, axes = symmetric_eigen(information)
         size = np.abs(curvature)
         root = axes / np.sqrt(np.maximum(size, 1e-15 * size.max() + 1e-100))
         whitened = gradient @ root

@@ -508,7 +508,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         estimate = result.inference.estimate[order]
         self.intercept_, self.coef_ = float(estimate[0]), estimate[1:]
         self.terms_ = np.array(layout.terms, dtype=object)[order[1:]].tolist()
-        self.covariance_ = result.inference.covariance[np.ix_(order, order)]
+        self.covariance_ = result.inference.covariance.take(order, axis=0).take(order, axis=1)
         dispersion, *sds = result.spreads.tolist()
         setattr(self, "shape_" if result.model.is_gamma else "sigma_", dispersion)
         names = [name for grouping in layout.groupings for name in grouping.sd_names]

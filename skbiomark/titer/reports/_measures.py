@@ -25,6 +25,7 @@ class Both(NamedTuple):
 def geometric_mean(titers: Titers, subject: Positions) -> Both:
     response, ones = _response(titers), np.ones((len(subject), 1))
     try:
+        response.check_informative()
         fit = fit_fixed(ones, response, None)
         moves = influences(response.rows(ones), fit, np.arange(len(subject)))[:, 0]
         censored = Estimate.from_rows(fit.parameters[0], moves, subject)
