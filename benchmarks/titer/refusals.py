@@ -120,7 +120,7 @@ def honest(repeats: int) -> None:
     rows = []
     for number, (name, setting, draw, options) in enumerate(honest_designs()):
         for n in SIZES:
-            rng = np.random.default_rng([1, number, n])
+            rng = np.random.default_rng([5, number, n])
             found = [verdict(draw(rng, n), options) for _ in range(repeats)]
             # A second look at suspect designs, on new samples, tells a high rate from bad luck.
             again = np.nan
@@ -253,6 +253,6 @@ def groups(_: int) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("error")
     parts = {part.__name__: part for part in (honest, power, folds, real, groups)}
-    repeats = next((int(word) for word in sys.argv[1:] if word.isdigit()), 200)
+    repeats = next((int(word) for word in sys.argv[1:] if word.isdigit()), 500)
     for name in [word for word in sys.argv[1:] if not word.isdigit()] or parts:
         parts[name](repeats)
