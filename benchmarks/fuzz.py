@@ -27,6 +27,7 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import escape
 
 import flowio
 import numpy as np
@@ -36,11 +37,11 @@ import pyarrow as pa
 from benchmarks.common import shared_folder
 from skbiomark.cells import read_cells
 from skbiomark.multiplex import PlateWarning, read_plates
-from skbiomark.multiplex.readers._sheets import read_sheets
+from skbiomark.multiplex.readers._files import read_sheets
 from skbiomark.titer import parse_titers
 
 HANG_SECONDS = 5
-MEMORY_BYTES = 3 << 30
+MEMORY_BYTES = 2 << 30
 Rows = list[list[str]]
 
 WORDS = [
@@ -51,6 +52,17 @@ WORDS = [
     *("A", "A1", "A0", "AF48", "Z99", "A1,A1", "A1,B1", "1(2,A1)", "S1", "B", "Standard1", "TRUE"),
     *("Well", "Type", "Sample", "Analyte", "FI", "plate", "role", "signal", "where", "Total"),
     *("DataType:", "Median", "Analyte: x", "Spots Per Well: 0", "Spots Per Well: 999999999"),
+    *("Outlier", "Excluded", "2", "Control", "CAL-01", "C", "P 1:100", "OVRFLW", "*1*", "X1", "V1"),
+    *(
+        "SpotID : 3",
+        "Barcode1 : <>",
+        "Legend : <99>",
+        "==Data==",
+        "Plate 2",
+        "1(1",
+        "A1)",
+        "1048576",
+    ),
     *("x", "y", "image", "subject", "2024-01-05", " " * 30_000 + "x", "1 " * 15_000, "a" * 200_000),
 ]
 VALUES = [
@@ -158,24 +170,90 @@ def save(content: bytes, path: Path) -> Path:
     return path
 
 
+@cache
+def written_plates() -> list[Rows]:
+    """Make the formats of which there is no real file."""
+    numbers = [str(column) for column in range(1, 25)]
+    block = [[f"{(row + 1) / (column + 2):.3f}" for column in range(12)] for row in range(8)]
+    block[0][0] = "OVRFLW"
+    grid = [
+        ["", *numbers[:12]],
+        *([row, *cells] for row, cells in zip("ABCDEFGH", block, strict=True)),
+    ]
+    wide = [["Barcode1 :", "<W>"], ["Type :", "384 Multi-Spot 2"], ["==Data=="], ["", *numbers]]
+    wide += [[label, *["70"] * 24] for row in "ABCDEFGHIJKLMNOP" for label in (row, "")]
+    workbench = [["Name", "Value"], ["Spots Per Well", "4"], ["Barcode1", "X"], []]
+    workbench += [
+        ["Sample Group", "Sample", "Assay", "Well", "Concentration", "Signal", "Excluded"]
+    ]
+    workbench += [
+        ["Standards", "CAL-01", "CRP", "A01", "10", "900", "False"],
+        ["Control", "U001", "CRP", "A02", "", "50", "True"],
+        ["B", "P 1:100", "CRP", "A03", "", "60", "False"],
+    ]
+    from_r = [
+        ["", "Analyte", "Type", "Well", "Outlier", "Description", "FI", "Exp.Conc", "Dilution"],
+        ["1", "TNF (12)", "S1", "A1,A2", "2", "Pool 1:50", "900", "10", "1"],
+        ["2", "TNF (12)", "X1", "B1", "1", "NA", "50", "NA", "1"],
+        ["3", "TNF (12)", "X2", "B2", "0", "P 1:100", "60", "NA", "1"],
+        ["4", *["NA"] * 8],
+    ]
+    unquoted = [["Location", "Sample", "Spike"], ["1(1", "A1)", "Pool 1:100", "60"]]
+    unquoted = [
+        ["DataType:", "Median"],
+        *unquoted,
+        ["DataType:", "Count"],
+        *unquoted,
+        ["-- CRC --"],
+    ]
+    two_plates = [["Plate 1"], *grid, [], ["Plate 2"], *grid]
+    return [block, grid, two_plates, [*wide, ["===="]], workbench, from_r, unquoted]
+
+
+def as_workbook(rows: Rows, rng: random.Random) -> bytes:
+    """Write an OpenDocument workbook, whose rows and cells may stand for many copies."""
+
+    def copies(kind: str) -> str:
+        count = rng.choice([2, 1000, 10**6, 10**12]) if rng.random() < 0.003 else 1
+        return f'table:number-{kind}-repeated="{count}"'
+
+    cell = '<table:table-cell {} office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    lines = ["".join(cell.format(copies("columns"), escape(each)) for each in row) for row in rows]
+    body = "".join(f"<table:table-row {copies('rows')}>{line}</table:table-row>" for line in lines)
+    content = f'<office:document-content><table:table table:name="a">{body}</table:table>'.encode()
+    content += b"</office:document-content>"
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", mutate_bytes(content, rng) if rng.random() < 0.3 else content)
+    return archive.getvalue()
+
+
 def plates(rng: random.Random, folder: Path) -> None:
     formats = "xponent*", "intelliflex_b*", "intelliflex_f*", "bioplex_[2i]*", "bioplex_w*"
-    formats += "msd_g*", "msd_t*", "tidy_ncal*", "tidy_*mfi*"
-    path = seed_file(rng, *(f"plates/{each}" for each in formats))
-    read_plates(save(damaged(path, rng), folder / "plate"))
+    formats += "msd_g*", "msd_g*", "msd_t*", "tidy_ncal*", "tidy_*mfi*"
+    if rng.random() < 0.4:
+        write = rng.choice([as_text, as_text, as_text, as_workbook])
+        content = write(mutate_rows(rng.choice(written_plates()), rng), rng)
+    else:
+        content = damaged(seed_file(rng, *(f"plates/{each}" for each in formats)), rng)
+    read_plates(save(content, folder / "plate"))
 
 
 def layouts(rng: random.Random, folder: Path) -> None:
     wells = [f"{row}{column}" for row in "ABCD" for column in (1, 2)]
-    plate = ["well,analyte,sample,signal", *(f"{w},IL6,Standard{w[1]},5" for w in wells)]
+    names = rng.choice(["Standard{1}", "Unknown{1}", "{0}{1}", "Pool 1:{1}00"])
+    plate = ["well,analyte,sample,signal", *(f"{w},IL6,{names.format(*w)},5" for w in wells)]
     path = save("\n".join([*plate, '"E1,E2",IL6,pool,7\n']).encode(), folder / "plate1")
     listed = [["plate", "well", "sample", "role", "dilution", "concentration", "analyte"]]
     listed += [["plate1", w, f"S{w[1]}", "standard", "1:2", w[1], "IL6"] for w in wells]
     grid = [["", "1", "2"], ["A", "1/50", "1/100"], ["B", "B", "S1"], ["E", "x 1:4", "x 1:4"]]
     wide = [["Standard", "IL6", "unit"], ["S1", "1.5", "pg/ml"], ["S2", "3", "pg/ml"]]
-    option, rows = rng.choice(
-        [("layout", listed), ("layout", grid), ("standards", listed), ("standards", wide)]
-    )
+    lettered = [["", "X", "X1", "X2"], ["1", "A", "A", "B"], ["2", "B", "C", "NA"]]
+    marked = [["well", "sample", "excluded"], ["A1", "CAL-01", "1"], ["B1,B2", "P 1:1,000", "0"]]
+    seeds = {"layout": [listed, grid, lettered, marked], "standards": [listed, wide]}
+    option, rows = rng.choice([(name, each) for name in seeds for each in seeds[name]])
     rows = mutate_rows(rows, rng)
     source: Any = save(as_text(rows, rng), folder / "given")
     if rng.random() < 0.3:

@@ -234,7 +234,7 @@ def test_names_that_look_alike_are_alike(write):
         (XPONENT[: XPONENT.index("DataType:,Dilution")], "truncated.*line 20"),
         (XPONENT + XPONENT, "second 'Median' block"),
         (XPONENT.replace("500.5", "5oo"), "'5oo' in well B1"),
-        (XPONENT.replace("Reagent,IL-6", "Reagent,IL6"), "disagree on the analytes"),
+        (XPONENT.replace("Reagent,IL-6,TNF", "Reagent,TNFa,IL6"), "disagree.*one heading"),
         (XPONENT.replace("2(1,B1)", "2(1,A1)"), "A1 is listed a second time in line 7"),
         (BIOPLEX + "Analyte: TNF (36)\n", "truncated.*TNF.*line 14"),
         (MSD[: MSD.index("C\t")], "truncated.*plate 'B1'"),

@@ -156,3 +156,34 @@ def test_layouts_of_real_plates(plates):
     wells = read_plates({"plate1": path}, layout=book)
     row = wells.query("well == 'B1' and analyte == 'EBP'")
     assert row[["sample", "signal", "beads"]].iloc[0].tolist() == ["ABC013", 2712, 157]
+
+
+def test_msd_grids_in_their_three_forms(plates):
+    per_spot, unused, uncounted = (
+        read_plates(plates / f"msd_grid_{name}.txt").pivot(
+            index="well", columns="analyte", values="signal"
+        )
+        for name in ("table_per_spot", "unused_spots", "no_spot_count")
+    )
+    pd.testing.assert_series_equal(per_spot["spot 1"], unused["spot 1"])
+    assert list(per_spot) == list(unused) == ["spot 1", "spot 10", "spot 3", "spot 8"]
+    assert unused.loc["B2"].tolist() == [58327, 16492, 55202, 13818]
+    assert uncounted.shape == (48, 10)
+    assert uncounted.loc["C1", ["spot 1", "spot 10"]].tolist() == [555968, 3883]
+
+
+def test_a_reading_from_no_beads(plates):
+    wells = read_plates(plates / "intelliflex_flat_named.csv")
+    assert wells.query("beads == 0")["signal"].isna().tolist() == [True] * 5
+
+
+@quiet
+def test_both_studies(shared):
+    cdc = read_plates(sorted((shared / "data/studies/cdc").glob("*.csv")))
+    paths = sorted((shared / "data/studies/seroped").glob("plate_??.csv"))
+    layouts = {path.stem: path.with_stem(f"{path.stem}_layout") for path in paths}
+    seroped = read_plates(paths, layout=layouts)
+    assert cdc["plate"].nunique() == 32
+    assert (
+        seroped.query("role == 'standard'").groupby("plate")["well"].nunique().tolist() == [11] * 13
+    )

@@ -12,10 +12,14 @@ from ..._core.text.spelling import key
 from ..wells._addresses import normal_address
 from ..wells._checks import PlateWarning
 from ..wells._table import recode
-from ._names import role_of_type, vendor_results
-from ._sheets import Row, Sheet, pick, require_addresses
+from ._dilutions import split_names
+from ._names import vendor_results
+from ._readings import EXCLUDED, exclusions
+from ._roles import roles_of_types
+from ._sheets import Row, Sheet, pick, require_addresses, without_na
 
-_REGION = re.compile(r"(?<!\s)\s*\(\d+\)$")
+# R turns the heading "TNF (36)" into "TNF..36.".
+_REGION = re.compile(r"(?<!\s)\s*\(\d+\)$|\.\.\d+\.$")
 _WITH_COUNT = re.compile(r"(.*?)(?<!\s)\s*\((\d+)\)")
 _FOOTER = re.compile(r"Sampling Errors:|1 - Low bead|\*\*\*\s*=?\s*Value|Regression Type|File Name")
 _WELL_COLUMNS = {"well": ["well"], "type": ["type"], "description": ["description"]}
@@ -26,7 +30,9 @@ _STATISTICS = {
     "result": ["obsconc"],
     "dilution": ["dilution"],
     "beads": ["beadcount"],
+    EXCLUDED: ["outlier"],
 }
+_READING = ["signal", EXCLUDED]
 _UNUSED_STATISTICS = ("fibkgd", "%cv", "obsexp100", "obsexp", "concinrange", "ratio", "stderr")
 _NOT_ANALYTES = (
     *("", "well", "type", "description", "outlier", "dilution", "group", "region", "gate"),
@@ -44,7 +50,7 @@ def read_bioplex(sheets: list[Sheet]) -> pd.DataFrame | None:
             if "analyte" in keys and not {"fi", "fibkgd"} & set(keys):
                 continue
             table = sheet.table(header, stop=_ends_table)
-            wells = pick(table, _WELL_COLUMNS)["well"]
+            wells = without_na(pick(table, _WELL_COLUMNS), "well")["well"]
             table = table[wells != ""]
             if table.empty:
                 raise ValueError(f"The file is truncated: no wells follow {sheet.where(header)}.")
@@ -87,6 +93,7 @@ def _narrow(sheet: Sheet, header: int, table: pd.DataFrame) -> pd.DataFrame:
     part = pick(table, {**_WELL_COLUMNS, **_STATISTICS, "analyte": ["analyte"]})
     if "signal" not in part:
         raise ValueError(f"There is no 'FI' column in {sheet.where(header)}. Export it too.")
+    part[EXCLUDED] = exclusions(table)
     if "analyte" not in part:
         part["analyte"] = sheet.setting("analyte", header)
     return part
@@ -114,6 +121,9 @@ def _wide(sheet: Sheet, header: int, table: pd.DataFrame) -> pd.DataFrame:
 
     analytes = list(dict.fromkeys(analyte for _, analyte, _ in columns))
     wells = pick(table, {**_WELL_COLUMNS, "dilution": ["dilution"] * (not named_above)})
+    of_wells = table.iloc[:, [i for i in range(len(headings)) if i not in named_above]]
+    if (codes := exclusions(of_wells)).any():
+        wells[EXCLUDED] = codes
     part = wells.iloc[np.tile(np.arange(len(wells)), len(analytes))]
     part = part.assign(analyte=np.repeat(analytes, len(wells)), sheet=sheet.name)
     cells = table.to_numpy(object)
@@ -122,20 +132,24 @@ def _wide(sheet: Sheet, header: int, table: pd.DataFrame) -> pd.DataFrame:
         for position, analyte, _ in (column for column in columns if column[2] == name):
             grid[analytes.index(analyte)] = cells[:, position]
         part[name] = grid.ravel()
-    if "signal" in part:
-        matches = [_WITH_COUNT.fullmatch(cell) for cell in part["signal"]]
-        if any(matches):
-            part["signal"] = [
-                m[1] if m else c for m, c in zip(matches, part["signal"], strict=True)
-            ]
-            part["beads"] = [m[2] if m else "" for m in matches]
-    return part
+    return _split_counts(part) if "signal" in part else part
+
+
+def _split_counts(part: pd.DataFrame) -> pd.DataFrame:
+    """Split cells such as ``15710.5 (52)`` into a signal and its bead count."""
+    matches = [_WITH_COUNT.fullmatch(cell) for cell in part["signal"]]
+    if not any(matches):
+        return part
+    return part.assign(
+        signal=[m[1] if m else cell for m, cell in zip(matches, part["signal"], strict=True)],
+        beads=[m[2] if m else "" for m in matches],
+    )
 
 
 def _without_pooled_copies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Prefer single wells where an export has both them and their pooled replicates."""
     table = table.assign(well=recode(table["well"], normal_address))
-    table = table[~table.duplicated([*keys, "well", *table.columns.intersection(["signal"])])]
+    table = table[~table.duplicated([*keys, "well", *table.columns.intersection(_READING)])]
     rows = list(zip(*(table[name].tolist() for name in [*keys, "well"]), strict=True))
     present = set(rows)
     copies = [
@@ -181,16 +195,25 @@ def _join_statistics(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _interpret(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.astype(object).where(table.notna(), "")
-    role = recode(table["type"], role_of_type)
-    described = (table["description"] != "").to_numpy() & np.isin(role, ["unknown", "control"])
+    table = without_na(table.astype(object).where(table.notna(), ""), "type", "description")
+    table["type"] = table["type"].where(table["type"] != "", table["well"])
+    role = roles_of_types(
+        table["type"].mask(table["type"] == table["well"], ""), table["description"]
+    )
+    is_reagent = np.isin(role, ["standard", "blank"])
+    described = (table["description"] != "").to_numpy() & ~is_reagent
+    parts = split_names(table["description"].unique().tolist())
+    stem = recode(table["description"], lambda name: parts.get(name, (name,))[0])
+    ratio = recode(
+        table["description"], lambda name: f" 1:{parts[name][1]}" if name in parts else ""
+    )
     table = table.assign(
         role=role,
-        sample=np.where(described, table["description"], table["type"]),
+        sample=np.where(described, table["description"], table["type"] + ratio),
+        description=stem,
         **vendor_results(table["result"]),
     )
-    table["vendor_flag"] = table["vendor_flag"].where(table["signal"] != "---", "outlier")
-    _separate_namesakes(table)
+    _separate_namesakes(table, ratio)
 
     # A description shared by several levels names the standard material.
     materials = table.loc[role == "standard", ["description", "type"]].drop_duplicates()
@@ -205,12 +228,12 @@ def _interpret(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=["type", "description", "result", "sheet"], errors="ignore")
 
 
-def _separate_namesakes(table: pd.DataFrame) -> None:
+def _separate_namesakes(table: pd.DataFrame, ratio: np.ndarray) -> None:
     """Keep apart the instrument's samples that share both a description and a dilution."""
     keys = ["plate", "sample", *table.columns.intersection(["dilution"])]
     samples = table.loc[table["role"] == "unknown", [*keys, "type"]].drop_duplicates()
     if names := samples.loc[samples.duplicated(keys), "sample"].unique().tolist():
-        renamed = table["sample"] + " (" + table["type"] + ")"
+        renamed = table["description"] + " (" + table["type"] + ")" + ratio
         table["sample"] = table["sample"].where(~table["sample"].isin(names), renamed)
         warn_user(
             f"The descriptions {names} each belong to several samples at one dilution, so their "

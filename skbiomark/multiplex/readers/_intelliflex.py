@@ -8,8 +8,9 @@ import pandas as pd
 from ..._core.text.missing import NO_NUMBER
 from ..._core.text.spelling import key
 from ..wells._table import recode
-from ._names import role_of_name, role_of_type
-from ._sheets import Sheet, pick, require_addresses
+from ._readings import EXCLUDED, exclusions
+from ._roles import roles_of_names, roles_of_types
+from ._sheets import Sheet, pick, require_addresses, without_na
 
 _MEASUREMENT = re.compile(r"r(\d+)(rp\d)(median|count|analytename)")
 _WELL_COLUMNS = {
@@ -33,13 +34,14 @@ def read_intelliflex(sheets: list[Sheet], channel: str) -> pd.DataFrame | None:
 
 def _read_table(sheet: Sheet, header: int, channel: str) -> pd.DataFrame:
     table = sheet.table(header, stop=lambda row: "documentsignature" in map(key, row[:1]))
-    wells = pick(table, _WELL_COLUMNS)
+    wells = without_na(pick(table, _WELL_COLUMNS), "plate", "sample")
     require_addresses(wells["well"])
     wells["sample"] = wells["sample"].where(wells["sample"] != "", wells["well"])
     if "role" in wells:
-        wells["role"] = recode(wells["role"], role_of_type)
+        wells["role"] = roles_of_types(wells["role"], wells["sample"])
     else:
-        wells["role"] = recode(wells["sample"], role_of_name)
+        wells["role"] = roles_of_names(wells["sample"])
+    wells[EXCLUDED] = exclusions(table)
 
     cells = table.to_numpy(object)
     columns = {

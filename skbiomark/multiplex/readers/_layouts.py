@@ -7,21 +7,18 @@ import pandas as pd
 
 from ..._core.messages import warn_user
 from ..._core.text.spelling import plain_text
-from ..wells._addresses import ROW_INDEX, normal_address
+from ..wells._addresses import normal_address
 from ..wells._checks import PlateWarning
-from ..wells._table import as_label, normal_role, recode
-from ._grids import grid_columns
-from ._names import role_of_name
+from ..wells._table import ROLES, as_label, normal_role, recode
+from ._dilutions import WRITTEN, take_dilutions
+from ._grids import find_grids
+from ._layout_roles import marks_of_names, weigh_roles
 from ._numbers import parse_numbers
 from ._plain import SPELLINGS
-from ._sheets import Sheet, pick, require_addresses
+from ._readings import EXCLUDED, exclusions
+from ._sheets import Sheet, pick, require_addresses, trim, without_na
 
 _FIELDS = ["sample", "role", "dilution", "concentration"]
-_DILUTED = re.compile(r"(?:(.+?)(?<![\s_])[\s_]+)?\(?1\s*[:/]\s*(\d[\d.,' ]*)\)?")
-_MARKERS = {
-    "blank": re.compile("b", re.IGNORECASE),
-    "standard": re.compile(r"(?i)s\d+|std|standard"),
-}
 # What a spreadsheet makes of 1/50, 1/4 and 1:20.
 _MANGLED = re.compile(r"\d{4}-(01-\d\d|\d\d-01)|Jan-\d+|\d+-Jan|(\d+ days?, )?\d+:\d\d:\d\d")
 
@@ -31,9 +28,8 @@ def frame_as_sheet(frame: pd.DataFrame) -> Sheet:
     if not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index()
     rows = [frame.columns.tolist(), *frame.to_numpy(object).tolist()]
-    return Sheet(
-        "", [["" if pd.isna(cell) else plain_text(as_label(cell)) for cell in row] for row in rows]
-    )
+    cells = [["" if pd.isna(cell) else plain_text(as_label(cell)) for cell in row] for row in rows]
+    return Sheet("", trim(cells))
 
 
 def parse_layouts(sheets: list[Sheet], decimal: str | None) -> dict[str, pd.DataFrame]:
@@ -60,63 +56,42 @@ def parse_layouts(sheets: list[Sheet], decimal: str | None) -> dict[str, pd.Data
 def _lists(sheet: Sheet) -> list[tuple[str, pd.DataFrame]]:
     if not (headers := sheet.find_headers("well", "sample")):
         return []
-    table = pick(sheet.table(headers[0]), {n: SPELLINGS[n] for n in ["plate", "well", *_FIELDS]})
+    cells = sheet.table(headers[0])
+    table = pick(cells, {name: SPELLINGS[name] for name in ["plate", "well", *_FIELDS]})
+    table[EXCLUDED] = exclusions(cells)
     return list(table.groupby("plate", sort=False)) if "plate" in table else [("", table)]
 
 
 def _grids(sheet: Sheet) -> list[tuple[str, pd.DataFrame]]:
-    grids: list[tuple[str, list[tuple[str, str, str]]]] = []
-    columns: dict[int, int] = {}
-    for index, row in enumerate(sheet.rows):
-        if across := grid_columns(row):
-            columns = across
-            grids.append((row[0], []))
-        elif row and row[0].upper() in ROW_INDEX and columns:
-            if any(row[max(columns) + 1 :]):
-                raise ValueError(f"There are cells beyond the grid in {sheet.where(index)}.")
-            grids[-1][1].extend(
-                (sheet.where(index), f"{row[0].upper()}{columns[position]}", cell)
-                for position, cell in enumerate(row[1:], 1)
-                if cell
-            )
-    grids = [grid for grid in grids if grid[1]]
-    return [
-        (
-            corner if len(grids) > 1 else "",
-            pd.DataFrame(cells, columns=["where", "well", "sample"]).set_index("where"),
-        )
-        for corner, cells in grids
-    ]
+    found = []
+    for grid in find_grids(sheet):
+        if grid.lines:
+            grid.check(sheet)
+            cells = grid.cells(sheet).rename(columns={"text": "sample"})
+            if len(cells := cells[cells["sample"] != ""]):
+                found.append((grid.corner(sheet), cells))
+    return found if len(found) > 1 else [("", cells) for _, cells in found]
 
 
 def _interpret(cells: pd.DataFrame, decimal: str | None, sheet: Sheet) -> pd.DataFrame:
-    entries = []
-    cells = cells.reindex(columns=["well", *_FIELDS], fill_value="")
+    cells = cells.reindex(columns=["well", *_FIELDS, EXCLUDED], fill_value="").astype(object)
+    cells = without_na(cells, "sample", "role")
+    cells = cells[(cells.drop(columns="well") != "").any(axis=1) | (cells["well"] == "")]
     require_addresses(cells["well"])
-    for where, well, text, role, dilution, concentration in cells.itertuples():
+    for where, well, text in cells[["well", "sample"]].itertuples():
         if _MANGLED.fullmatch(text):
             raise ValueError(
                 f"Well {well} in {where} holds {text!r}, a date or time that a spreadsheet may "
                 "have made of a dilution. Format the cells as text and type it again."
             )
-        name, marked = text, ""
-        if diluted := _DILUTED.fullmatch(text):
-            name, dilution = diluted[1] or text, dilution or diluted[2]
-            marked = "" if diluted[1] else "standard"
-        marked = marked or next(
-            (role for role, pattern in _MARKERS.items() if pattern.fullmatch(name)), ""
-        )
-        # A study's "Control7" is a subject, so a layout marks no controls by name.
-        if not marked and role_of_name(name) in ("blank", "standard"):
-            marked = role_of_name(name)
-        entries += [
-            (where, address, name, normal_role(role) or marked, dilution, concentration)
-            for address in normal_address(well).split(",")
-        ]
-    table = pd.DataFrame(entries, columns=["where", "well", *_FIELDS]).set_index("where")
+    pools = [normal_address(wells).split(",") for wells in cells["well"]]
+    table = cells.assign(
+        role=recode(cells["role"], normal_role), mark=marks_of_names(cells["sample"].tolist())
+    ).iloc[np.repeat(np.arange(len(cells)), list(map(len, pools)))]
+    table["well"] = [well for pool in pools for well in pool]
     if (twice := table["well"].duplicated()).any():
         raise ValueError(f"Well {table['well'][twice].iloc[0]} recurs in {twice.idxmax()}.")
-    return parse_numbers(table, decimal, sheet).set_index("well")
+    return take_dilutions(parse_numbers(table, decimal, sheet), decimal, sheet).set_index("well")
 
 
 def apply_layout(wells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
@@ -127,13 +102,14 @@ def apply_layout(wells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
     if not placed:
         raise ValueError(f"The layout describes none of the wells of plate {plate!r}.")
     given = layout.reindex(recode(wells["well"], found.__getitem__))
-    given = given.set_axis(wells.index).fillna({"sample": "", "role": ""})
+    given = given.set_axis(wells.index)
+    given = given.fillna(dict.fromkeys(["sample", "role", "mark", EXCLUDED], ""))
 
     # The instrument's standards keep their names, which their concentrations are listed under.
     reagent = wells["role"].isin(["standard", "blank"])
-    role = given["role"].where(given["role"] != "", wells["role"])
+    role = pd.Series(weigh_roles(wells, given, layout), wells.index)
     keep_name = (given["sample"] == "") | (reagent & (role == wells["role"]))
-    unexplained = reagent & (given["sample"] != "") & (given["role"] == "")
+    unexplained = reagent & (given["sample"] != "") & (given["role"] == "") & (given["mark"] == "")
     if (disputed := wells.loc[unexplained & given["dilution"].isna(), "well"]).size:
         warn_user(
             f"On plate {plate!r} the layout names samples in wells {disputed.unique().tolist()}, "
@@ -142,12 +118,16 @@ def apply_layout(wells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
             PlateWarning,
         )
     gap = ~wells["well"].isin(list(placed)) & (wells["sample"] == wells["well"])
-    nominal = wells["concentration"].where(role == wells["role"])
+    nominal = wells["concentration"].where((role == wells["role"]) | ~role.isin(ROLES))
+    excluded = given[EXCLUDED] != ""
     return wells.assign(
         sample=np.where(keep_name, wells["sample"], given["sample"]),
         role=role.where(~gap, "empty"),
         dilution=given["dilution"].fillna(wells["dilution"]),
         concentration=given["concentration"].fillna(nominal),
+        signal=wells["signal"].mask(excluded),
+        vendor_flag=wells["vendor_flag"].mask(excluded, "outlier"),
+        **{WRITTEN: np.where(keep_name, wells[WRITTEN], given[WRITTEN])},
     )
 
 
@@ -156,6 +136,7 @@ def _listed_address(layout: pd.DataFrame, wells: str, plate: str) -> str:
     addresses = [well for well in wells.split(",") if well in layout.index]
     if len(addresses) > 1:
         pool = layout.loc[addresses]
-        if len(pool.drop_duplicates()) > 1 and (pool["role"] != "blank").any():
+        is_blank = pool["role"].where(pool["role"] != "", pool["mark"]).isin(["blank", "B"])
+        if len(pool.drop(columns=WRITTEN).drop_duplicates()) > 1 and not is_blank.all():
             raise ValueError(f"Plate {plate!r} pools wells {wells}, which differ in the layout.")
     return addresses[0] if addresses else ""

@@ -7,34 +7,14 @@ import pandas as pd
 from ..._core.text.missing import NO_NUMBER
 from ..wells._table import recode
 
-_BLANK = re.compile(r"(background|blank|bkg)[\s_-]*\d*", re.IGNORECASE)
-_STANDARD = re.compile(r"(?:standard|std)[\s_.-]*\d+", re.IGNORECASE)
-_CONTROL = re.compile(r"Control\d+")
-_TYPES = {
-    "standard": re.compile(r"(e?s|std|standards?)[\s_.-]*\d*", re.IGNORECASE),
-    "blank": re.compile(r"(b|blanks?|background)[\s_-]*\d*", re.IGNORECASE),
-    "control": re.compile(r"(c|controls?)[\s_-]*\d*", re.IGNORECASE),
-}
 _BELOW = re.compile(r"OOR\s*<|<", re.IGNORECASE)
 _ABOVE = re.compile(r"OOR\s*>|>", re.IGNORECASE)
 
 
-def role_of_name(name: str) -> str:
-    """Recognise the default names. They must match whole: "Normoxia Blank 1" is an unknown."""
-    for role, pattern in [("blank", _BLANK), ("standard", _STANDARD), ("control", _CONTROL)]:
-        if pattern.fullmatch(name):
-            return role
-    return "unknown"
-
-
-def role_of_type(code: str) -> str:
-    """Translate a well type such as ``S3``, ``B`` or ``X12``."""
-    return next((role for role, pattern in _TYPES.items() if pattern.fullmatch(code)), "unknown")
-
-
 def reagent_key(name: object) -> str:
-    """Make ``Standard 1``, ``Std01`` and ``S1`` the same name."""
+    """Make ``Standard 1``, ``Std01`` and ``S1`` one name, and ``CAL-01`` and ``Cal 1``."""
     squeezed = re.sub(r"\s+", "", str(name).lower())
+    squeezed = re.sub(r"^(calibrator|cal)[_.-]*0*(?=\d+$)", "cal", squeezed)
     return re.sub(r"^(standard|std|s)[_.-]*0*(?=\d+$)", "s", squeezed)
 
 

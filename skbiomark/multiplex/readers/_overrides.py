@@ -12,6 +12,7 @@ from ..._core.text.spelling import key
 from ..wells._addresses import normal_address
 from ..wells._checks import PlateWarning
 from ..wells._table import ROLES, as_label, normal_role, recode
+from ._dilutions import WRITTEN
 from ._names import reagent_key
 from ._numbers import parse_numbers
 from ._plain import SPELLINGS
@@ -39,7 +40,7 @@ def apply_roles(wells: pd.DataFrame, roles: RoleOverrides) -> pd.DataFrame:
             raise ValueError(f"roles gives {target!r} the role {role!r}, not one of {ROLES}.")
         plate, label = target if isinstance(target, tuple) else (None, target)
         scope = wells["plate"] == as_label(plate) if plate is not None else True
-        rows = scope & (wells["sample"] == as_label(label))
+        rows = scope & (wells[["sample", WRITTEN]] == as_label(label)).any(axis=1)
         if not rows.any():
             rows = scope & (wells["well"] == normal_address(as_label(label)))
         if not rows.any():
@@ -93,6 +94,9 @@ def apply_standards(wells: pd.DataFrame, standards: pd.DataFrame) -> pd.DataFram
         pd.DataFrame({name: recode(table[name], spell) for name, spell in _MATCHED_BY.items()})
         for table in (wells, standards)
     )
+    # "Pool 1:100" names one dilution of the sample "Pool".
+    whole = pd.Series(recode(wells[WRITTEN], reagent_key))
+    have["sample"] = have["sample"].mask(whole.isin(want["sample"]), whole)
     want["analyte"] = recode(want["analyte"], partial(_match_analyte, have["analyte"].unique()))
     source = np.full(len(wells), -1)
     used = np.zeros(len(standards), dtype=bool)

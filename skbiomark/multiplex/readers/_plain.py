@@ -7,7 +7,8 @@ import pandas as pd
 from ..._core.text.missing import NO_NUMBER
 from ..._core.text.spelling import key
 from ..wells._table import COLUMNS, recode
-from ._names import role_of_name
+from ._readings import EXCLUDED, exclusions
+from ._roles import roles_of_names
 from ._sheets import Sheet, pick
 
 # The other spellings are those of the R packages nCal and drLumi.
@@ -55,7 +56,8 @@ def _read_table(sheet: Sheet, header: int, spellings: dict[str, list[str]]) -> p
     for name in found.keys() & {"well", "unit", "curve", "vendor_flag", "bead_role"}:
         found[name] = recode(table[name], lambda cell: "" if cell.lower() in NO_NUMBER else cell)
     if "role" not in found:
-        found["role"] = recode(table["sample"], role_of_name)
+        found["role"] = roles_of_names(table["sample"])
+    found[EXCLUDED] = exclusions(cells)
 
     taken = {spelling for known in spellings.values() for spelling in known} | {""}
     for position, name in enumerate(cells.columns):

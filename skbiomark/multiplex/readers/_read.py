@@ -17,13 +17,16 @@ from ..._core.text.numbers import check_decimal
 from ..._core.text.spelling import key
 from .._glossary import MULTIPLEX_TERMS
 from ..wells._addresses import normal_address
-from ..wells._checks import PlateWarning, warn_of_control_beads
+from ..wells._checks import PlateWarning, refuse_respelt_analytes, warn_of_control_beads
 from ..wells._series import describe_breaks, find_breaks
 from ..wells._table import COLUMNS, NUMBER_COLUMNS, ControlBeads, normal_role, recode, tidy_wells
 from ._bioplex import read_bioplex
+from ._dilutions import WRITTEN, take_dilutions
+from ._files import read_sheets
 from ._intelliflex import read_intelliflex
 from ._layouts import apply_layout, frame_as_sheet, parse_layouts
-from ._msd import read_msd_grids, read_msd_table
+from ._msd_grid import read_msd_grids
+from ._msd_table import read_msd_table
 from ._numbers import parse_numbers
 from ._overrides import (
     RoleOverrides,
@@ -33,7 +36,10 @@ from ._overrides import (
     standards_from_mapping,
 )
 from ._plain import read_plain
-from ._sheets import Sheet, read_sheets
+from ._readings import mark_readings
+from ._roles import refuse_disputes
+from ._sheets import Sheet
+from ._signal_grid import read_signal_grids
 from ._xponent import read_xponent
 
 FilePath = str | PathLike[str]
@@ -51,6 +57,7 @@ def read_plates(
     control_beads: ControlBeads = None,
     columns: Mapping[str, str] | None = None,
     channel: str = "RP1",
+    analyte: str = "analyte",
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8-sig",
     max_bytes: int = 50_000_000,
@@ -58,7 +65,7 @@ def read_plates(
     """Read immunoassay plates into a table with a row per well and analyte.
 
     It recognises Luminex xPONENT and INTELLIFLEX, Bio-Plex Manager and Meso Scale Discovery
-    exports, and the plain table, each as delimited text or a workbook.
+    exports, the plain table, and a bare grid of signals, each as delimited text or a workbook.
 
     Parameters
     ----------
@@ -80,18 +87,26 @@ def read_plates(
         A plain table's own headings, such as ``{"signal": "Median FI"}``.
     channel : str, default="RP1"
         The reporter channel to read from a flat INTELLIFLEX file.
+    analyte : str, default="analyte"
+        The name of what a bare grid of signals measures.
     decimal : {".", ","}, optional
         The decimal mark. It is needed only if no number in a file shows which is meant.
     encoding : str, default="utf-8-sig"
         The encoding of text files. The default is UTF-8 with or without a byte-order mark.
     max_bytes : int, default=50,000,000
-        A larger file is refused before it is read.
+        A larger file is refused before it is read, and so is a workbook whose sheets together
+        span more than a tenth as many cells.
 
     Returns
     -------
     DataFrame
         ``plate``, ``well``, ``analyte``, ``role``, ``sample``, ``concentration``, ``signal``
         and the optional columns of the wells table.
+
+    Raises
+    ------
+    ValueError
+        If a file cannot be read, or the evidence on a well's role conflicts.
 
     Warns
     -----
@@ -110,11 +125,7 @@ def read_plates(
     if unknown := [name for name in columns or {} if name not in COLUMNS]:
         raise ValueError(f"The keys of columns must be among {COLUMNS}, got {unknown}.")
     load = partial(read_sheets, encoding=encoding, max_bytes=max_bytes)
-    readers: list[Reader] = [partial(read_plain, columns=columns or {})]
-    if not columns:
-        flat = partial(read_intelliflex, channel=channel)
-        readers = [read_xponent, flat, read_bioplex, read_msd_grids, read_msd_table, *readers]
-
+    readers = _readers(columns, channel, analyte)
     files = _list_files(paths)
     tables = []
     for _, path in files:
@@ -138,16 +149,27 @@ def read_plates(
         wells = apply_standards(wells, parse(standards, parse_standards, "standards"))
     if roles:
         wells = apply_roles(wells, roles)
+    refuse_disputes(wells)
     # Instruments write 0 for a control whose concentration is not known.
     wells.loc[(wells["role"] == "control") & (wells["concentration"] == 0), "concentration"] = (
         np.nan
     )
 
-    wells = tidy_wells(wells, control_beads).infer_objects()
+    wells = tidy_wells(wells.drop(columns=WRITTEN), control_beads).infer_objects()
     if len(breaks := find_breaks(wells)):
         warn_user(describe_breaks(breaks), PlateWarning)
     warn_of_control_beads(wells)
     return wells
+
+
+def _readers(columns: Mapping[str, str] | None, channel: str, analyte: str) -> list[Reader]:
+    """List the formats to try, from the most distinctive to the least."""
+    plain = partial(read_plain, columns=columns or {})
+    if columns:
+        return [plain]
+    flat = partial(read_intelliflex, channel=channel)
+    grids = partial(read_signal_grids, analyte=analyte)
+    return [read_xponent, flat, read_bioplex, read_msd_table, plain, read_msd_grids, grids]
 
 
 @contextmanager
@@ -181,12 +203,13 @@ def _read_file(sheets: list[Sheet], readers: list[Reader], decimal: str | None) 
             raise ValueError("The file is empty.")
         raise ValueError(
             f"Unknown format: its first line, {', '.join(first)[:80]!r}, starts no xPONENT, "
-            "INTELLIFLEX, Bio-Plex or MSD export, and no line has the 'analyte' and 'signal' "
-            "headings of a plain table. For other headings, pass columns=."
+            "INTELLIFLEX, Bio-Plex or MSD export, no line has the 'analyte' and 'signal' "
+            "headings of a plain table, and there is no grid of signals. For other headings, pass "
+            "columns=."
         )
     if table.empty:
         raise ValueError("The file is truncated or empty: it has a header but no wells.")
-    table = parse_numbers(table, decimal, sheets[0])
+    table = parse_numbers(mark_readings(table), decimal, sheets[0])
     columns: dict[str, Any] = {name: column.to_numpy() for name, column in table.items()}
     for name in COLUMNS:
         if name in NUMBER_COLUMNS:
@@ -195,7 +218,9 @@ def _read_file(sheets: list[Sheet], readers: list[Reader], decimal: str | None) 
             spell = {"well": normal_address, "role": normal_role}.get(name, str)
             cells = recode(table[name], spell) if name in table else [""] * len(table)
             columns[name] = pd.Series(cells, dtype=object)
-    return pd.DataFrame(columns)
+    table = pd.DataFrame(columns).set_axis(table.index)
+    refuse_respelt_analytes(table)
+    return take_dilutions(table, decimal, sheets[0])
 
 
 def _name_plates(files: list[tuple[str, Path]], tables: list[pd.DataFrame]) -> dict[str, Path]:

@@ -1,17 +1,20 @@
 """Luminex xPONENT files, and INTELLIFLEX files in the same block layout."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ..._core.text.spelling import key
 from ..wells._addresses import normal_address, split_wells
-from ._names import role_of_name, vendor_results
+from ._dilutions import split_names
+from ._names import vendor_results
+from ._roles import roles_of_names
 from ._sheets import Row, Sheet
 
 _LOCATION = re.compile(r"(?:\d+\s*\(\s*)?(?:(\d+)\s*[,;.]\s*)?([A-Za-z]+\d+)\s*\)?")
+_HALF_LOCATION = re.compile(r"\d+\s*\(\s*\d+")
 _NAMED_STANDARD = re.compile(r"(.+?)(?<![\s_-])[\s_-]*(?:standard|std)[\s_-]*\d+", re.IGNORECASE)
 _NOT_ANALYTES = ("", "totalevents", "notes")
 _LISTED = ("standard", "control")
@@ -32,7 +35,7 @@ _NONE = _Block([], {})
 def read_xponent(sheets: list[Sheet]) -> pd.DataFrame | None:
     """Read the sheets that hold result blocks, if there are any."""
     found = [
-        _read_batch(sheet)
+        _read_batch(replace(sheet, rows=list(map(_join_location, sheet.rows))))
         for sheet in sheets
         if any(
             _is_title(row) or list(map(key, row[:2])) == ["program", "xponent"]
@@ -40,6 +43,12 @@ def read_xponent(sheets: list[Sheet]) -> pd.DataFrame | None:
         )
     ]
     return pd.concat(found) if found else None
+
+
+def _join_location(row: Row) -> Row:
+    """Mend ``13(1,E2)``, which its comma splits in two if it has no quotes."""
+    is_split = len(row) > 1 and row[1].endswith(")") and _HALF_LOCATION.fullmatch(row[0])
+    return [f"{row[0]},{row[1]}", *row[2:]] if is_split else row
 
 
 def _is_title(row: Row) -> bool:
@@ -53,7 +62,7 @@ def _read_batch(sheet: Sheet) -> pd.DataFrame:
     analytes = [name for name in blocks["median"].header[2:] if key(name) not in _NOT_ANALYTES]
     if list(map(key, blocks["median"].header[:2])) != ["location", "sample"] or not analytes:
         raise ValueError("The 'Median' block must have Location, Sample and analyte columns.")
-    _check_analytes(blocks, analytes)
+    blocks = _match_analytes(blocks, analytes)
     lines = {name: _lines_by_well(sheet, blocks.get(name)) for name in _PER_WELL}
     # A well that only other blocks list has lost its signal, not its place on the plate.
     wells = lines["median"] | {
@@ -80,7 +89,7 @@ def _read_batch(sheet: Sheet) -> pd.DataFrame:
 
     names = [(sheet.rows[line] + [""])[1] or well for (_, well), line in wells.items()]
     dilutions = per_well("dilutionfactor", blocks.get("dilutionfactor", _NONE).header[2:3] or [""])
-    roles = [role_of_name(name) for name in names]
+    roles = roles_of_names(pd.Series(names, dtype=object)).tolist()
     nominal = np.full((len(wells), len(analytes)), "", dtype=object)
     for role in _LISTED:
         block = f"{role}expectedconcentration"
@@ -123,16 +132,28 @@ def _read_batch(sheet: Sheet) -> pd.DataFrame:
     )
 
 
-def _check_analytes(blocks: dict[str, _Block], analytes: list[str]) -> None:
-    """Refuse a heading that was edited in one block, which would lose that block's column."""
+def _match_analytes(blocks: dict[str, _Block], analytes: list[str]) -> dict[str, _Block]:
+    """Give every block the headings of 'Median', where one was edited and can mean only one."""
+    matched = dict(blocks)
     for title in (*_PER_WELL[:3], "units", *(f"{role}expectedconcentration" for role in _LISTED)):
-        headings = blocks.get(title, _NONE).header[2 if title in _PER_WELL else 1 :]
+        header = blocks.get(title, _NONE).header
+        headings = header[2 if title in _PER_WELL else 1 :]
         named = [name for name in headings if key(name) not in _NOT_ANALYTES]
-        if strange := [name for name in named if name not in analytes or named.count(name) > 1]:
-            raise ValueError(
-                f"The blocks disagree on the analytes, or repeat one: 'Median' has {analytes}, "
-                f"and {title!r} has {strange}."
-            )
+        strange = [name for name in named if name not in analytes or named.count(name) > 1]
+        if not strange:
+            continue
+        in_place = dict(zip(named, analytes, strict=False))
+        if len(set(named)) == len(named) == len(analytes):
+            changed = [name for name in named if key(name) != key(in_place[name])]
+            if len(changed) <= 1:
+                header = [in_place.get(name, name) for name in header]
+                matched[title] = replace(blocks[title], header=header)
+                continue
+        raise ValueError(
+            f"The blocks disagree on the analytes, or repeat one: 'Median' has {analytes}, "
+            f"and {title!r} has {strange}. Give each analyte one heading in every block."
+        )
+    return matched
 
 
 def _describe(sheet: Sheet, well: Well, line: int) -> str:
@@ -181,6 +202,8 @@ def _lines_by_well(sheet: Sheet, block: _Block | None) -> dict[Well, int]:
 
 def _standard_materials(names: list[str], dilutions: list[str]) -> list[str]:
     """Find serology standards: names such as ``Pool-Standard01`` that span a dilution series."""
-    stems = [match[1] if (match := _NAMED_STANDARD.fullmatch(name)) else "" for name in names]
-    steps = pd.Series(dilutions).groupby(stems).nunique()
+    parts = split_names(names)
+    split = [parts.get(name, (name, each)) for name, each in zip(names, dilutions, strict=True)]
+    stems = [match[1] if (match := _NAMED_STANDARD.fullmatch(name)) else "" for name, _ in split]
+    steps = pd.Series([dilution for _, dilution in split]).groupby(stems).nunique()
     return [stem if steps[stem] >= 3 else "" for stem in stems]

@@ -1,6 +1,7 @@
 """The rules that a wells table must meet before anything is fitted to it."""
 
 import re
+from collections import defaultdict
 from typing import Literal
 
 import pandas as pd
@@ -68,6 +69,7 @@ def check_wells(
     fitted = table[is_fitted(table)]
     if fitted.empty:
         raise ValueError("Every analyte is a control bead, so there is nothing to fit.")
+    refuse_respelt_analytes(fitted)
     _check_standards(fitted)
     if len(breaks := find_breaks(table)):
         raise ValueError(describe_breaks(breaks))
@@ -117,6 +119,21 @@ def warn_of_control_beads(table: pd.DataFrame) -> None:
             f"control_beads={suspects}, or control_beads=[] if they are analytes.",
             PlateWarning,
         )
+
+
+def refuse_respelt_analytes(table: pd.DataFrame) -> None:
+    """Refuse "CRP" beside "crp", which would split one analyte, unless wells measure both."""
+    spellings = defaultdict(list)
+    for name in table["analyte"].unique().tolist():
+        spellings[name.casefold().replace(" ", "").rstrip(".")].append(name)
+    for names in (names for names in spellings.values() if len(names) > 1):
+        rows = table.loc[table["analyte"].isin(names), ["plate", "well", "sample", "analyte"]]
+        by_well = rows.groupby(["plate", "well", "sample"], dropna=False, sort=False)["analyte"]
+        if (by_well.nunique() == 1).mean() > 0.5:
+            raise ValueError(
+                f"The analytes {names} look like one, spelled in several ways. Spell it one way, "
+                "or give them more distinct names."
+            )
 
 
 def _check_standards(table: pd.DataFrame) -> None:

@@ -15,6 +15,8 @@ ControlBeads = str | Iterable[str] | Mapping[str, str] | None
 
 ROLES = ("standard", "blank", "control", "unknown", "empty")
 RELATIVE = "relative"
+# The vendor_flag of a reading that was too strong for the detector.
+SATURATED = "saturated"
 NUMBER_COLUMNS = (
     "concentration",
     "signal",
@@ -30,7 +32,10 @@ COLUMNS = (
     *("vendor_flag", "unit", "curve", "bead_role"),
 )
 _REQUIRED = ("plate", "analyte", "role", "sample", "signal")
-_ROLE_SYNONYMS = {"background": "blank", "sample": "unknown", "std": "standard", "qc": "control"}
+_ROLE_SYNONYMS = {
+    **dict.fromkeys(["std", "calibrator"], "standard"),
+    **{"background": "blank", "sample": "unknown", "qc": "control"},
+}
 _EMPTY = re.compile(r"empty[\s_-]*(well)?[\s_-]*\d*", re.IGNORECASE)
 
 
@@ -59,6 +64,8 @@ def tidy_wells(wells: pd.DataFrame, control_beads: ControlBeads = None) -> pd.Da
     table["sample"] = recode(given["sample"], _sample_id, missing=np.nan)
     for name in NUMBER_COLUMNS:
         table[name] = _numbers(table, name)
+    # Instruments write a signal of 0 for the median of no beads.
+    table["signal"] = table["signal"].mask(table["beads"] == 0)
 
     for name in ("plate", "analyte"):
         refuse_rows(table, table[name] == "", f"The {name} is missing")
