@@ -11,7 +11,7 @@ from ..._core.docstrings import fill_docstrings
 from .._glossary import MULTIPLEX_TERMS
 from ..wells._calibration import Calibration, index_calibrations, rows_by_code
 from ..wells._checks import AcrossPlates, check_wells, is_fitted
-from ..wells._table import ControlBeads
+from ..wells._table import SATURATED, ControlBeads
 from ._curve import CurveModel, StandardCurve, fit_standard_curve
 
 # From the most to the least informative. A sample takes the best kind of reading that it has.
@@ -111,7 +111,7 @@ class FittedPlates:
     def invert_wells(self) -> pd.DataFrame:
         """Add an estimate, a flag and a recovery to every row."""
         table = self.table
-        found, rank, _ = self.invert(table["curve_id"], table["corrected_signal"])
+        found, rank, _ = self.invert(table["curve_id"], _signal(table))
         estimate = found * undone_dilution(table)
         nominal = table["concentration"].where(table["concentration"] > 0)
         return table.assign(
@@ -120,12 +120,16 @@ class FittedPlates:
 
     def invert_means(self, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         """Average the signals of rows that share a curve and keys, and invert the averages."""
-        rows = rows[rows["corrected_signal"].notna()]
-        sums = rows.assign(total=rows["corrected_signal"] * rows["n_wells"])
+        sums = rows.assign(total=_signal(rows) * rows["n_wells"]).dropna(subset="total")
         groups = sums.groupby(["curve_id", *keys], sort=False, dropna=False)
         means = groups[["total", "n_wells"]].sum().reset_index()
         found, rank, precision = self.invert(means["curve_id"], means["total"] / means["n_wells"])
         return means.assign(found=found, rank=rank, weight=precision * means["n_wells"])
+
+
+def _signal(rows: pd.DataFrame) -> pd.Series:
+    """Return the signals to invert. A saturated well is past the top of any curve."""
+    return rows["corrected_signal"].mask(rows["vendor_flag"] == SATURATED, np.inf)
 
 
 def fit_plates(table: pd.DataFrame, model: CurveModel, power: float | None) -> FittedPlates:
