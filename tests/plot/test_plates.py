@@ -20,7 +20,7 @@ def wells():
             "role": ["unknown", "standard", "blank", "unknown"],
             "sample": ["a", "S1", "B", "b"],
             "signal": [300, 9000, 10, np.nan],
-            "beads": [50, 60, 0, 70],
+            "beads": [50, 60, 70, 0],
         }
     )
 
@@ -40,7 +40,7 @@ def test_values_lie_at_their_addresses(wells):
 def test_a_larger_plate_in_a_new_figure(wells):
     ax = plate_heatmap(wells.replace("H12", "I13"), value="beads")
     assert ax.images[-1].get_array().shape == (16, 24)
-    assert ax.images[-1].get_array()[1, 0] == 0
+    assert ax.images[-1].get_array()[8, 12] == 0
     pyplot.close(ax.figure)
 
 
