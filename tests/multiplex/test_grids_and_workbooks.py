@@ -233,6 +233,7 @@ SHARED = "<sheetData><row>" + '<c t="s"><v>0</v></c>' * 10_000 + "</row></sheetD
     ("parts", "message"),
     [
         ({"content.xml": ODS_ROW}, "900,000 rows and 90 columns"),
+        ({"content.xml": ODS_ROW.replace('"90"', '"4"')}, "text has"),
         (
             {"xl/s.xml": '<sheetData><row r="9000000"><c/><c><v>1</v></c></row></sheetData>'},
             "9,000,000 rows and 2 columns",
@@ -240,7 +241,7 @@ SHARED = "<sheetData><row>" + '<c t="s"><v>0</v></c>' * 10_000 + "</row></sheetD
         ({"xl/sharedStrings.xml": f"<si>{'x' * 30_000}</si>", "xl/s.xml": SHARED}, "text has"),
         ({"xl/workbook.bin": ""}, r"saved as \.xlsx"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_other_ways_for_a_small_workbook_to_be_large(tmp_path, parts, message):
     with zipfile.ZipFile(tmp_path / "book", "w") as archive:

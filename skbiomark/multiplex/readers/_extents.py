@@ -18,6 +18,8 @@ ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _MOST_COMPRESSION = 4
 _BYTES_PER_CELL = 10
+# About what a filled OpenDocument cell unpacks to, if it is written out and not repeated.
+_BYTES_PER_WRITTEN_CELL = 100
 # Record types of the .xls format.
 _BEGIN, _DIMENSIONS, _STRINGS, _NUMBER_RUN = 0x809, 0x200, 0xFC, 0xBD
 _CELLS = frozenset([0x6, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E, _NUMBER_RUN])
@@ -175,6 +177,7 @@ class _OpenDocument(_Part):
             self.column += self.n_columns
             if any("value" in name or "formula" in name for name in attributes):
                 self.extent.reach(self.row, self.column)
+                self.extent.add_text(_BYTES_PER_WRITTEN_CELL * self.n_copies)
                 self.text(attributes.get("office:string-value", ""))
         elif tag == "text:s":
             self.extent.add_text(abs(int(attributes.get("text:c", 1))) * self.n_copies)

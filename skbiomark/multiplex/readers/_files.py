@@ -55,13 +55,19 @@ def _workbook_sheets(content: bytes, max_bytes: int) -> list[Sheet]:
         check_workbook(content, max_bytes)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         merged = b"opendocument" not in content[:100]  # the library has none for OpenDocument
-        sheets = []
-        for each in book.sheets_metadata:
-            if each.typ == calamine.SheetTypeEnum.WorkSheet:
-                sheet = book.get_sheet_by_name(each.name, load_merged_cells=merged)
-                ranges = sheet.merged_cell_ranges if merged else None
-                sheets.append((each.name, sheet.to_python(skip_empty_area=False), ranges or []))
-    return [_workbook_sheet(*sheet) for sheet in sheets]
+        loaded = [
+            _load(book.get_sheet_by_name(each.name, load_merged_cells=merged), merged)
+            for each in book.sheets_metadata
+            if each.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+        book.close()
+    return [_workbook_sheet(*each) for each in loaded]
+
+
+def _load(sheet: Any, merged: bool) -> tuple[str, list[list[Any]], list[Any]]:
+    """Copy out a sheet's name, cells and merged ranges, so that the library's copy can go."""
+    ranges = sheet.merged_cell_ranges if merged else None
+    return sheet.name, sheet.to_python(skip_empty_area=False), ranges or []
 
 
 @contextmanager
@@ -80,8 +86,9 @@ def _unpacking() -> Iterator[None]:
         ) from error
 
 
-def _workbook_sheet(name: str, values: list[list[Any]], merged_ranges: list[Any]) -> Sheet:
-    rows = [[cell if cell == "" else plain_text(as_label(cell)) for cell in row] for row in values]
+def _workbook_sheet(name: str, rows: list[list[Any]], merged_ranges: list[Any]) -> Sheet:
+    for row in rows:  # in place, since a second copy of a large sheet may not fit
+        row[:] = [cell if cell == "" else plain_text(as_label(cell)) for cell in row]
     # A merged range shows one value across all its cells, as over a layout's duplicate wells.
     for (top, left), (bottom, right) in merged_ranges:
         corner = rows[top][left : left + 1] if top < len(rows) else []
