@@ -161,6 +161,8 @@ def test_masked_predictors_and_titers():
         QuantileIndexRegressor(grid="uniform").fit(X, Y)
     found = titer.parse_titers(np.ma.masked_array([10, 20, 40], [0, 1, 0]))
     assert found["lower"].isna().tolist() == [False, True, False]
+    with pytest.raises(ValueError, match="lod has masked"):
+        titer.parse_titers([10, 20], lod=np.ma.masked_array([10, 10], [0, 1]))
 
 
 def test_a_marker_called_marker_keeps_its_names():
@@ -195,6 +197,7 @@ def test_arrow_dictionaries():
     wells = datasets.make_multiplex_study(1, fold_changes=[2], random_state=0).wells
     encoded = dictionary_encoded(wells, "plate", "analyte", "role", "sample")
     assert_frame_equal(multiplex.backfit(encoded), multiplex.backfit(wells))
+    assert_frame_equal(multiplex.backfit(pl.from_pandas(wells)), multiplex.backfit(wells))
     study = datasets.make_titer_study(20, random_state=0).astype({"post": str})
     tables = [
         titer.CensoredTiterRegressor(random_effects=["subject"])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core.inputs.tables import decoded
+from ..._core.inputs.tables import as_pandas, decoded
 from ._addresses import normal_address, split_wells
 
 ControlBeads = str | Iterable[str] | Mapping[str, str] | None
@@ -41,6 +41,8 @@ _EMPTY = re.compile(r"empty[\s_-]*(well)?[\s_-]*\d*", re.IGNORECASE)
 
 def tidy_wells(wells: pd.DataFrame, control_beads: ControlBeads = None) -> pd.DataFrame:
     """Return a copy with every column present, typed and spelled one way."""
+    if hasattr(wells, "schema"):  # polars or Arrow
+        wells = as_pandas(wells)
     if not isinstance(wells, pd.DataFrame):
         raise TypeError(
             f"wells must be a DataFrame, as read_plates returns, got {type(wells).__name__}."

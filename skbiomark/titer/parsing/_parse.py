@@ -64,6 +64,8 @@ def parse_titers(
     >>> parse_titers(["<10", "1:40", ">=1280"]).to_numpy().tolist()
     [[0.0, 10.0], [40.0, 80.0], [1280.0, inf]]
     """
+    if np.ma.is_masked(lod):
+        raise ValueError("lod has masked values. Every titer needs its limit.")
     series = DilutionSeries(
         None if lod is None else np.asarray(lod), fold, uloq, reading, log2_codes
     )
