@@ -6,11 +6,13 @@ from .nested._nest import CellQuantiles, nest_cells
 from .spatial._conditional_marks import conditional_mark_index
 from .spatial._envelope import random_labeling_test
 from .summaries._comparators import mean_intensity, share_above
+from .summaries._counts import cell_counts
 from .summaries._quantiles import cell_quantiles
 
 __all__ = [
     "BatchNormalizer",
     "CellQuantiles",
+    "cell_counts",
     "cell_quantiles",
     "conditional_mark_index",
     "mean_intensity",

@@ -16,14 +16,21 @@ roi : str, optional
     in each region and pooled. By default a subject's cells form one sample.
 probs : int or sequence of float, default=19
     A count m, meaning j / (m + 1) for j = 1 ... m, or the increasing probabilities themselves.
-pool : {"mean", "median", "min", "max"}, default="mean"
-    How the regions' quantiles are combined at each probability. Regions weigh equally.
+by : str, optional
+    The column of cell types. Each marker is then summarized in each type, under a name such as
+    ``Ki67[Tumor]``. `keep` chooses among the types. Cells with none are left out, with a warning.
+pool : {"mean", "weighted", "median", "min", "max"}, default="mean"
+    How the regions' values are combined. "weighted" is their mean, weighted by their numbers of
+    measured cells. Otherwise regions weigh equally.
 method : str, default="inverted_cdf"
     Any method of :func:`numpy.quantile`. The default is the ceil(n p)-th smallest of n values.
     Unlike NumPy's, the product n p is exact: 100 x 0.07 is 7, not 7.000000000000001.
 min_cells : int, default=1
-    A subject with fewer measured cells is refused. With `roi`, a region with fewer is left
-    out, with a warning that names it, and a subject left with no region is refused.
+    The fewest measured cells that a subject needs, of each type with `by`. With `roi`, a region
+    with fewer is left out, with a warning that names it, and a subject needs one region.
+too_few : {"raise", "missing"}, default="raise"
+    What becomes of a subject with too few cells for a marker: an error, or missing values in all
+    of that marker's columns.
 keep : dict, optional
     The cells to use, such as ``{"phenotype": "Tumor"}``. A list allows several values, and a
     cell must match in every column. A value that no cell has is refused.

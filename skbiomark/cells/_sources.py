@@ -55,7 +55,7 @@ class Source:
             raise ValueError("layer applies only to AnnData.")
         if isinstance(cells, pd.DataFrame):
             return cells
-        kinds: dict[Any, Kind] = dict.fromkeys([*selection.keys, *selection.keep], "label")
+        kinds: dict[Any, Kind] = dict.fromkeys(selection.labels, "label")
         kinds.update(dict.fromkeys(selection.markers, "number"))
         if self._is("polars", "DataFrame", "LazyFrame") or self._is(
             "pyarrow", "Table", "RecordBatch"

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 
-from skbiomark.cells import cell_quantiles, mean_intensity, nest_cells, share_above
+from skbiomark.cells import cell_counts, cell_quantiles, mean_intensity, nest_cells, share_above
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* option is deprecated")  # anndata sets some
 
@@ -119,11 +119,14 @@ def test_all_sources_give_identical_quantiles(cells, tmp_path, monkeypatch, name
         "transform": "log1p",
         "n_jobs": 2,
     }
-    for options in [{}, chosen]:
+    by_type = {"by": "phenotype", "min_cells": 15, "too_few": "missing", "n_jobs": 2}
+    for options in [{}, chosen, by_type]:
         expected = cell_quantiles(cells, markers=MARKERS, **options)
         found = cell_quantiles(source, markers=MARKERS, **options)
         assert_frame_equal(found, expected, check_exact=True)
         shrink(monkeypatch)
+    options = {"by": "phenotype", "roi": "core"}
+    assert_frame_equal(cell_counts(source, **options), cell_counts(cells, **options))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -141,6 +144,11 @@ def test_any_layout_streams_to_the_sorted_values(tmp_path, monkeypatch, seed):
     assert nested.index.tolist() == sorted(set(ids))
     for subject, values in table.groupby("subject").a:
         assert_array_equal(nested.a[subject], values)
+    table["b"] = rng.geometric(0.7, len(table))
+    path = parquet_file(table, tmp_path)
+    typed = nest_cells(path, markers="a", by="b", too_few="missing", n_jobs=1 + seed % 3)
+    for (subject, cell_type), values in table.groupby(["subject", "b"]).a:
+        assert_array_equal(typed.loc[subject, f"a[{cell_type}]"], values)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -1,7 +1,6 @@
 """Cells nested in a row per subject, and the pipeline step that reads them."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,17 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.order import Order
-from ..._core.inputs.parameters import check_choice, check_count
+from ..._core.inputs.parameters import check_choice
 from ..._core.inputs.quantile_names import Grid
 from ..._core.messages import name_some
 from .._glossary import CELL_TERMS
 from .._sources import Cells, Source
-from ..regions._intensities import POOLS, Intensities
+from ..regions._intensities import POOLS, cell_arrays
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
 from ..regions._tally import tally_markers
 from ..summaries._quantiles import QuantileSummary, pooled
-from ..summaries._summarize import checked_outcomes, summarize_cells
+from ..summaries._summarize import MarkerSummary, Minimum, checked_outcomes, summarize_cells
 from ._entries import NestedColumn, NestedTransformer, count_cells, nest_rows, nested_markers
 
 
@@ -33,8 +32,10 @@ def nest_cells(
     markers: Markers,
     order: Order | None = None,
     roi: Hashable | None = None,
+    by: Hashable | None = None,
     batch: Hashable | None = None,
     min_cells: int = 1,
+    too_few: str = "raise",
     keep: Keep = None,
     transform: str | None = None,
     cofactor: float = 1.0,
@@ -50,18 +51,22 @@ def nest_cells(
 
     Parameters
     ----------
-    {cells, subject, markers, order, roi}
+    {cells, subject, markers, order, roi, by}
     batch : str, optional
         A column, such as ``"slide"``, to carry into the result for :class:`BatchNormalizer`. A
         subject whose regions lie in several batches gets a tuple, with a label for each region.
-    {min_cells, keep, transform, cofactor, subject_map, layer, decimal, encoding, n_jobs}
+    {min_cells}
+    too_few : {"raise", "missing"}, default="raise"
+        What becomes of a subject with too few cells for a marker: an error, or an empty array,
+        which :class:`CellQuantiles` accepts with the same option.
+    {keep, transform, cofactor, subject_map, layer, decimal, encoding, n_jobs}
 
     Returns
     -------
     DataFrame
-        A row per subject and a column per marker. Each entry is an array of intensities or, with
-        `roi`, a tuple of arrays in the order of the regions' labels. Ordinary columns added to it
-        are covariates.
+        A row per subject and a column per marker, or with `by` per marker and type. Each entry is
+        an array of intensities or, with `roi`, a tuple of arrays in the order of the regions'
+        labels. Ordinary columns added to it are covariates.
 
     See Also
     --------
@@ -77,23 +82,21 @@ def nest_cells(
     >>> nest_cells(cells, markers="Ki67").loc["b", "Ki67"].tolist()
     [2.0, 8.0]
     """
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, batch)
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, batch, by)
     source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
     if batch in selection.markers:
         raise ValueError(f"Column {batch!r} cannot be both a marker and the batch.")
-    outcomes = summarize_cells(source, selection, cell_arrays, scale, min_cells, n_jobs)
-    usable = [outcome.usable for outcome in outcomes]
-    if batch is not None:  # one tuple of batches must describe every marker's regions
-        usable = [np.logical_and.reduce(usable)] * len(usable)
-    columns = {}
-    for marker, outcome, mask in zip(selection.markers, outcomes, usable, strict=True):
-        rows, regions = (
-            outcome.rows[mask[outcome.usable]],
-            outcome.regions.keep(mask[outcome.usable]),
-        )
+    minimum = Minimum(min_cells, too_few)
+    outcomes = summarize_cells(source, selection, cell_arrays, scale, minimum, n_jobs)
+    regions, shown = outcomes[0].regions, None
+    if batch is not None:  # one tuple of batches must describe every column's regions
+        shown = np.ones(len(regions.owners), bool)
+        if by is None and too_few == "raise":
+            shown = np.logical_and.reduce([outcome.usable for outcome in outcomes])
+        regions = regions.keep(shown)
         if len(lost := regions.subjects.delete(regions.owners)):
             raise ValueError(f"No region has cells of every marker for {name_some(lost)}.")
-        columns[marker] = rows if roi is None else nest_rows(rows, regions.owners)
+    columns = {outcome.name: _entries(outcome, shown) for outcome in outcomes}
     nested = pd.DataFrame(columns, index=regions.subjects)
     if regions.batches is not None:
         labels = nest_rows(regions.batches.tolist(), regions.owners)
@@ -101,10 +104,17 @@ def nest_cells(
     return nested
 
 
-def cell_arrays(cells: Intensities, scale: Scale) -> NDArray[np.object_]:
-    packed = cells.packed()
-    arrays = replace(packed, values=scale(packed.values)).arrays()
-    return np.fromiter(arrays, dtype=object, count=len(arrays))
+def _entries(outcome: MarkerSummary, shown: NDArray[np.bool_] | None) -> NDArray[np.object_]:
+    """Nest the regions `shown`, by default the usable ones. The others' arrays are empty."""
+    rows, owners = outcome.rows, outcome.regions.owners
+    for region in np.flatnonzero(~outcome.usable):
+        rows[region] = np.empty(0, np.float32)
+    if outcome.regions.labels is None:
+        return rows
+    if shown is None:
+        is_first = np.diff(owners, prepend=-1) > 0
+        shown = outcome.usable | (is_first & ~np.isin(owners, owners[outcome.usable]))
+    return nest_rows(rows[shown], owners[shown])
 
 
 @fill_docstrings(CELL_TERMS)
@@ -117,7 +127,7 @@ class CellQuantiles(NestedTransformer):
 
     Parameters
     ----------
-    {probs, pool, method, min_cells, n_jobs}
+    {probs, pool, method, min_cells, too_few, n_jobs}
 
     Attributes
     ----------
@@ -154,12 +164,14 @@ class CellQuantiles(NestedTransformer):
         pool: str = "mean",
         method: str = "inverted_cdf",
         min_cells: int = 1,
+        too_few: str = "raise",
         n_jobs: int | None = None,
     ) -> None:
         self.probs = probs
         self.pool = pool
         self.method = method
         self.min_cells = min_cells
+        self.too_few = too_few
         self.n_jobs = n_jobs
 
     def fit(self, X: pd.DataFrame, y: object = None) -> Self:
@@ -179,7 +191,7 @@ class CellQuantiles(NestedTransformer):
         """
         summary = QuantileSummary.checked(self.probs, self.method)
         check_choice("pool", self.pool, POOLS)
-        check_count("min_cells", self.min_cells)
+        Minimum(self.min_cells, self.too_few)
         X = self._validated(X, reset=True)
         markers = nested_markers(X)
         names = pd.Index(
@@ -233,7 +245,8 @@ class CellQuantiles(NestedTransformer):
             self.markers_, lambda m: columns[m].load(), self._summary, Scale(), n_cells, self.n_jobs
         )
         regions = [column.regions for column in columns.values()]
-        outcomes = checked_outcomes(self.markers_, tallies, regions, Scale(), self.min_cells)
+        names, minimum = [(m, None) for m in self.markers_], Minimum(self.min_cells, self.too_few)
+        outcomes = checked_outcomes(names, tallies, regions, Scale(), minimum)
         is_quantile = ~self._names_out.isin(covariates)
         quantiles = pooled(outcomes, self.pool, self._names_out[is_quantile])
         if is_quantile.all():

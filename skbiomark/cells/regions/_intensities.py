@@ -10,11 +10,12 @@ from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 
 from ..._core.messages import count_of
+from ._scales import Scale
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-POOLS = ("mean", "median", "min", "max")
+POOLS = ("mean", "weighted", "median", "min", "max")
 _FEWEST_VALUES_FOR_THREADS = 2_000_000  # joblib takes about 10 ms to hand back results
 
 
@@ -40,14 +41,19 @@ class Regions:
         counts = [count_of(size, "cell") for size in sizes[mask]]
         return [f"{name} ({count})" for name, count in zip(names, counts, strict=True)]
 
-    def pool(self, rows: NDArray[np.float64], how: str) -> NDArray[np.float64]:
-        """Combine the regions' rows, column by column, into a row per subject."""
-        if len(rows) == len(self.subjects):
+    def pool(
+        self, rows: NDArray[np.float64], how: str, sizes: NDArray[np.int64]
+    ) -> NDArray[np.float64]:
+        """Combine the regions' rows into a row per subject, which is NaN if it has no region."""
+        counts = np.bincount(self.owners, minlength=len(self.subjects))
+        if (counts == 1).all():
             return rows
-        counts = np.bincount(self.owners)
+        if how == "weighted":
+            shares = sizes / np.bincount(self.owners, sizes)[self.owners]
+            rows, how = (rows.T * shares).T, "sum"
         firsts = np.cumsum(counts) - counts
-        pooled = np.empty((len(counts), *rows.shape[1:]))
-        for count in np.unique(counts):
+        pooled = np.full((len(counts), *rows.shape[1:]), np.nan)
+        for count in np.unique(counts[counts > 0]):
             alike = counts == count
             pooled[alike] = getattr(np, how)(rows[firsts[alike, None] + np.arange(count)], axis=1)
         return pooled
@@ -74,6 +80,13 @@ class Intensities:
         """Return a copy that holds just the regions' values, end to end."""
         values = np.concatenate([self.values[:0], *self.arrays()])
         return replace(self, values=values, starts=starts_of(self.sizes))
+
+
+def cell_arrays(cells: Intensities, scale: Scale) -> NDArray[np.object_]:
+    """The summary that keeps every cell."""
+    packed = cells.packed()
+    arrays = replace(packed, values=scale(packed.values)).arrays()
+    return np.fromiter(arrays, dtype=object, count=len(arrays))
 
 
 def starts_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -13,6 +13,7 @@ from pandas.api.types import infer_dtype, is_list_like
 from ..._core.inputs.order import Order, order_index, refuse_near_misses, subject_positions
 from ..._core.messages import count_of, name_some
 from ._intensities import Regions
+from ._types import Layout
 
 Markers: TypeAlias = Hashable | Sequence[Hashable]
 Keep: TypeAlias = Mapping[Any, Any] | None
@@ -32,6 +33,7 @@ class Selection:
     order: Order | None
     keep: dict[Hashable, list[Any]]
     subject_map: pd.Series | None
+    by: Hashable | None
     written: bool = False
 
     @classmethod
@@ -44,18 +46,37 @@ class Selection:
         keep: Keep,
         subject_map: SubjectMap,
         batch: Hashable | None = None,
+        by: Hashable | None = None,
     ) -> Self:
-        for name in (subject, roi, batch):
+        labels = cls.of_labels(subject, roi, order, keep, subject_map, batch, by)
+        return replace(labels, markers=marker_list(markers))
+
+    @classmethod
+    def of_labels(
+        cls,
+        subject: Hashable,
+        roi: Hashable | None,
+        order: Order | None,
+        keep: Keep,
+        subject_map: SubjectMap,
+        batch: Hashable | None = None,
+        by: Hashable | None = None,
+    ) -> Self:
+        for name in (subject, roi, batch, by):
             if is_list_like(name):
-                raise TypeError(f"subject, roi and batch each name one column, got {name!r}.")
+                raise TypeError(f"subject, roi, by and batch each name one column, got {name!r}.")
         if order is not None:
             order_index(order, "subject")
-        names, mapping = marker_list(markers), _map_series(subject_map)
-        return cls(names, subject, roi, batch, order, _kept_values(keep), mapping)
+        return cls([], subject, roi, batch, order, _kept_values(keep), _map_series(subject_map), by)
 
     @property
     def keys(self) -> list[Hashable]:
+        """The columns that tell regions apart."""
         return [self.subject, *(name for name in (self.roi, self.batch) if name is not None)]
+
+    @property
+    def labels(self) -> list[Hashable]:
+        return [*self.keys, *([] if self.by is None else [self.by]), *self.keep]
 
     @property
     def subject_name(self) -> Hashable:
@@ -110,8 +131,9 @@ class Selection:
         wanted = order_index(self.order, "subject")
         return subjects.isin(wanted.astype(str) if self.written else wanted)
 
-    def arrange(self, keys: list[pd.Index]) -> tuple[Regions, NDArray[np.intp]]:
-        """Return the regions of the result, and where each stands in `keys`."""
+    def arrange(self, keys: list[pd.Index]) -> Layout:
+        """Sort the groups of cells that `keys` describe into the regions of the result."""
+        keys, types = (keys, None) if self.by is None else (keys[:-1], keys[-1])
         owners, subjects = keys[0].factorize()
         index, positions = subject_positions(self._typed(subjects).rename(keys[0].name), self.order)
         rows = np.full(len(subjects), -1)
@@ -120,15 +142,18 @@ class Selection:
         # Sorted regions make the pooled sums independent of the order of the rows.
         ranks = [pd.factorize(key, sort=True)[0] for key in keys[:0:-1]]
         chosen = np.lexsort((*ranks, owners))[np.count_nonzero(owners < 0) :]
-        labels = None if self.roi is None else keys[1][chosen]
-        batches = None if self.batch is None else keys[-1][chosen]
-        if labels is None and len(chosen) > len(index):
-            spread = index[np.bincount(owners[chosen]) > 1]
+        is_new = np.diff(np.array([*ranks, owners])[:, chosen], prepend=-1).any(axis=0)
+        firsts = chosen[is_new]
+        labels = None if self.roi is None else keys[1][firsts]
+        batches = None if self.batch is None else keys[-1][firsts]
+        if labels is None and len(firsts) > len(index):
+            spread = index[np.bincount(owners[firsts]) > 1]
             raise ValueError(
                 f"Column {self.batch!r} has several batches for {count_of(len(spread), 'subject')}"
                 f": {name_some(spread)}. Pass roi={self.batch!r}, or the column of images."
             )
-        return Regions(index, owners[chosen], labels, batches), chosen
+        regions, places = Regions(index, owners[firsts], labels, batches), np.cumsum(is_new) - 1
+        return Layout(regions, chosen, places, None if types is None else types[chosen])
 
     def _typed(self, subjects: pd.Index) -> pd.Index:
         """Read written ids as integers if `order` has those, and nothing is lost: not 007."""

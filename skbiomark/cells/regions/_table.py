@@ -1,6 +1,7 @@
 """Find each region's rows in a table of cells."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,34 @@ from ..._core.messages import count_of
 from ..._ext.cells.regroup import count_codes, number_small_ids, regroup
 from ._intensities import Intensities, float_dtype, map_in_threads, starts_of
 from ._selection import Selection
+from ._types import NO_TYPE, type_names
 
 _PROBE_ROWS = 4096
 _CHUNK_ROWS = 1 << 18
 
 
+@dataclass(frozen=True)
+class _Runs:
+    """The code of each run of rows, which begins at its head. Without heads, each row is a run."""
+
+    heads: NDArray[np.intp] | None
+    codes: NDArray[np.int32]
+    n_rows: int
+
+    def of_rows(self, of_runs: NDArray[np.generic]) -> NDArray[Any]:
+        if self.heads is None:
+            return of_runs
+        return np.repeat(of_runs, np.diff(self.heads, append=self.n_rows))
+
+
 class CellTable:
     """A validated table of cells, grouped once for all its markers.
 
-    Rows that already lie together are read in place. Otherwise each marker is regrouped in turn.
+    A group is a region or, with `by`, a region's cells of one type. Rows that already lie together
+    are read in place. Otherwise each marker is regrouped in turn.
 
-    `keys` holds the regions' subjects, then their labels and batches if any, in order of first
-    appearance. `sizes` counts their kept cells. `seen` holds the values in the `keep` columns.
+    `keys` holds the groups' subjects, then their labels, batches and types if any, in order of
+    first appearance. `sizes` counts their kept cells. `seen` holds the values in `keep` columns.
     """
 
     def __init__(self, cells: pd.DataFrame, selection: Selection, n_jobs: int | None) -> None:
@@ -34,17 +51,18 @@ class CellTable:
         self.n_cells = len(cells)
 
         keys = [_id_column(cells, name) for name in selection.keys]
-        self._heads = _run_heads([key.array for key in keys])
-        codes, subjects = selection.map_subjects(*_encode_key(keys[0], self._heads, n_jobs))
+        heads = _run_heads([key.array for key in keys])
+        codes, subjects = selection.map_subjects(*_encode_key(keys[0], heads, n_jobs))
         self.keys = [subjects]
         for key in keys[1:]:
             # Labels such as "core 1" recur across subjects, so a region is a combination.
-            label_codes, labels = _encode_key(key, self._heads, n_jobs)
-            pair_ids = pd.Series(codes.astype(np.int64) * len(labels) + label_codes, copy=False)
-            codes, pairs = _encode(pair_ids, n_jobs)
-            earlier, latest = np.divmod(pairs.to_numpy(), len(labels))
-            self.keys = [*(each[earlier] for each in self.keys), labels[latest]]
-        self._run_codes = codes
+            codes, _ = self._subdivide(codes, *_encode_key(key, heads, n_jobs), n_jobs)
+        self._regions = self._groups = _Runs(heads, codes, self.n_cells)
+        self._region_of = np.arange(len(self.keys[0]))
+        if selection.by is not None:
+            types = _encode_types(_id_column(cells, selection.by), n_jobs)
+            codes, self._region_of = self._subdivide(self._regions.of_rows(codes), *types, n_jobs)
+            self._groups = _Runs(None, codes, self.n_cells)
 
         self._kept: NDArray[np.bool_] | None = None
         self.seen = {}
@@ -57,7 +75,7 @@ class CellTable:
 
     @property
     def is_shuffled(self) -> bool:
-        return self._heads is None
+        return self._regions.heads is None
 
     def load(self, marker: Hashable) -> Intensities:
         column = self._columns[marker]
@@ -77,51 +95,62 @@ class CellTable:
             values = regroup(values, self._codes, self._starts)
         return Intensities(marker, values, self._starts, self.sizes)
 
-    def restrict(self, regions: NDArray[np.intp]) -> None:
-        """From now on, load only these regions, end to end in this order."""
+    def restrict(self, groups: NDArray[np.intp]) -> None:
+        """From now on, load only these groups, end to end in this order."""
         numbers = np.full(len(self.keys[0]), -1, np.int32)
-        numbers[regions] = np.arange(len(regions))
-        codes, kept = numbers[self._run_codes], self._kept
-        if len(regions) < len(numbers):
-            chosen = self._of_rows(codes >= 0)
+        numbers[groups] = np.arange(len(groups))
+        codes, kept = numbers[self._groups.codes], self._kept
+        if len(groups) < len(numbers):
+            chosen = self._groups.of_rows(codes >= 0)
             kept = chosen if kept is None else chosen & kept
-        self._locate(codes, len(regions), kept)
+        self._locate(codes, len(groups), kept)
 
     def spans(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Return, for each region, two rows between which all its cells lie."""
+        """Return, for each group, two rows between which all its region's cells lie."""
+        heads, codes = self._regions.heads, self._regions.codes
         firsts, lasts = np.zeros((2, len(self.keys[0])), np.int64)
-        if self._heads is None:
+        if heads is None:
             return firsts, lasts + self.n_cells - 1
         firsts += self.n_cells
-        np.minimum.at(firsts, self._run_codes, self._heads)
-        np.maximum.at(lasts, self._run_codes, np.append(self._heads[1:], self.n_cells) - 1)
-        return firsts, lasts
+        np.minimum.at(firsts, codes, heads)
+        np.maximum.at(lasts, codes, np.append(heads[1:], self.n_cells) - 1)
+        return firsts[self._region_of], lasts[self._region_of]
 
-    def ends_with_whole_region(self) -> bool:
-        """Tell whether the last region has the final rows, and no others."""
-        if self._heads is None:
-            return False
-        is_last = self._run_codes == len(self.keys[0]) - 1
-        return bool(is_last[is_last.argmax() :].all())
+    def n_final_groups(self) -> int:
+        """Count the last region's groups, if it has the final rows and no others."""
+        if self._regions.heads is None:
+            return 0
+        last = self._region_of.max()
+        is_last = self._regions.codes == last
+        return int((self._region_of == last).sum()) if is_last[is_last.argmax() :].all() else 0
 
-    def _of_rows(self, of_runs: NDArray[np.generic]) -> NDArray[Any]:
-        if self._heads is None:
-            return of_runs
-        return np.repeat(of_runs, np.diff(self._heads, append=self.n_cells))
+    def _subdivide(
+        self,
+        codes: NDArray[np.int32],
+        label_codes: NDArray[np.int32],
+        labels: pd.Index,
+        n_jobs: int | None,
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """Add a key. Return the codes of the new groups, and the old group that each lies in."""
+        pair_ids = pd.Series(codes.astype(np.int64) * len(labels) + label_codes, copy=False)
+        codes, pairs = _encode(pair_ids, n_jobs)
+        earlier, latest = np.divmod(pairs.to_numpy(), len(labels))
+        self.keys = [*(each[earlier] for each in self.keys), labels[latest]]
+        return codes, earlier
 
     def _locate(
-        self, codes: NDArray[np.int32], n_regions: int, kept: NDArray[np.bool_] | None
+        self, codes: NDArray[np.int32], n_groups: int, kept: NDArray[np.bool_] | None
     ) -> None:
         self._rows = None if kept is None else np.flatnonzero(kept)
         self._codes: NDArray[np.int32] | None = None
-        in_order = self._heads is not None and bool(np.all(np.diff(codes[codes >= 0]) >= 0))
-        if self._heads is not None and in_order and self._rows is None:
-            lengths = np.diff(self._heads, append=self.n_cells)
-            self.sizes = np.bincount(codes, lengths).astype(np.int64)
+        heads = self._groups.heads
+        in_order = heads is not None and bool(np.all(np.diff(codes[codes >= 0]) >= 0))
+        if heads is not None and in_order and self._rows is None:
+            self.sizes = np.bincount(codes, np.diff(heads, append=self.n_cells)).astype(np.int64)
         else:
-            codes = self._of_rows(codes)
+            codes = self._groups.of_rows(codes)
             codes = codes if self._rows is None else codes[self._rows]
-            self.sizes = count_codes(codes, n_regions)
+            self.sizes = count_codes(codes, n_groups)
             self._codes = None if in_order else codes
         self._starts = starts_of(self.sizes)
 
@@ -165,6 +194,12 @@ def _encode_key(
             "Fill it in or remove those rows."
         )
     return codes, labels.rename(key.name)
+
+
+def _encode_types(column: pd.Series, n_jobs: int | None) -> tuple[NDArray[np.int32], pd.Index]:
+    codes, values = _encode(column, n_jobs)
+    numbers, names = pd.Index([*type_names(values, column.name), NO_TYPE]).factorize()
+    return numbers.astype(np.int32)[codes], names
 
 
 def _run_heads(keys: list[ExtensionArray]) -> NDArray[np.intp] | None:

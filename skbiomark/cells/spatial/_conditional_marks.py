@@ -118,7 +118,7 @@ def conditional_mark_index(
 
     averages = np.trapezoid(curves, dx=1 / _STEPS).reshape(len(curves), -1)
     indices = pd.DataFrame(
-        found.regions.pool(averages, pool),
+        found.regions.pool(averages, pool, np.array([len(each.points) for each in found.images])),
         index=None if subject is None else found.regions.subjects,
         columns=[f"{name}_{kind}" for name in found.markers for kind in ("aucmean", "aucvar")],
     )

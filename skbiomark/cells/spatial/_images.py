@@ -14,12 +14,11 @@ from ..._core.inputs.order import Order
 from ..._core.messages import count_of
 from ..._ext.cells.pairs import measure_pairs
 from .._sources import Source
-from ..nested._nest import cell_arrays
-from ..regions._intensities import Regions
+from ..regions._intensities import Regions, cell_arrays
 from ..regions._scales import Scale
 from ..regions._selection import Markers, Selection, marker_list
 from ..regions._table import marker_column
-from ..summaries._summarize import summarize_cells
+from ..summaries._summarize import Minimum, summarize_cells
 
 Window = tuple[float, float, float, float]
 
@@ -108,14 +107,14 @@ class Images:
                     "statistics need each cell's position and intensities: remove those rows."
                 )
         source = Source(cells, None, None, "utf-8")
-        columns = summarize_cells(source, selection, cell_arrays, Scale(), min_cells, None)
-        regions = columns[0].regions
+        columns = summarize_cells(source, selection, cell_arrays, Scale(), Minimum(min_cells), None)
+        usable = columns[0].usable
+        regions = columns[0].regions.keep(usable)
         keys = pd.DataFrame({subject: regions.subjects[regions.owners]})
         if regions.labels is not None:
             keys[roi] = regions.labels
-        sizes = np.array([len(values) for values in columns[0].rows])
-        labels = regions.describe(np.ones(len(keys), bool), sizes)
-        parts = zip(labels, *(column.rows for column in columns), strict=True)
+        labels = regions.describe(np.ones(len(keys), bool), columns[0].sizes[usable])
+        parts = zip(labels, *(column.rows[usable] for column in columns), strict=True)
         images = [
             _image("The image" if is_single else f"Image {label}", np.array(arrays, float), bounds)
             for label, *arrays in parts

@@ -20,10 +20,11 @@ from numpy.typing import NDArray
 from ..._core.jobs import Monitor, run_jobs
 from .._sources import Stream
 from ..readers._columns import Kinds, Piece
-from ..regions._intensities import Item, Regions, Result
+from ..regions._intensities import Item, Result
 from ..regions._scales import Scale
 from ..regions._selection import Selection
 from ..regions._tally import Summary, Tally, tally
+from ..regions._types import Layout
 from ._blocks import Key, RowBlock, region_keys
 from ._spool import Spool
 
@@ -38,7 +39,7 @@ class _Plan:
     scale: Scale
 
     def for_markers(self, markers: Sequence[Hashable]) -> "_Plan":
-        needed = {*self.selection.keys, *self.selection.keep, *markers}
+        needed = {*self.selection.labels, *markers}
         kinds = {name: kind for name, kind in self.kinds.items() if name in needed}
         return replace(self, kinds=kinds, selection=replace(self.selection, markers=list(markers)))
 
@@ -78,8 +79,8 @@ class _Survey:
 
 def tally_stream(
     stream: Stream, selection: Selection, summary: Summary, scale: Scale, n_jobs: int | None
-) -> tuple[Regions, list[Tally]]:
-    """Return the regions of the result, and each marker's tally of them."""
+) -> tuple[Layout, NDArray[np.int64], list[Tally]]:
+    """Return the groups of the result, their sizes, and each marker's tally of them."""
     selection = selection.of_written_ids() if stream.written else selection
     plan = _Plan(stream.kinds, selection, summary, scale)
     n_workers = effective_n_jobs(n_jobs)
@@ -101,10 +102,11 @@ def tally_stream(
     selection.check_kept(survey.seen)
     keys = list(survey.sightings)
     columns = [pd.Index(list(column)) for column in zip(*keys, strict=True)]
-    regions, chosen = selection.arrange([columns[0].rename(selection.subject_name), *columns[1:]])
-    found = {keys[i]: survey.sightings[keys[i]] for i in np.sort(chosen)}
+    layout = selection.arrange([columns[0].rename(selection.subject_name), *columns[1:]])
+    found = {keys[i]: survey.sightings[keys[i]] for i in np.sort(layout.chosen)}
+    scattered = {key: sighting for key, sighting in found.items() if sighting.row is None}
     parts = {m: [block[i] for block in survey.tallies] for i, m in enumerate(selection.markers)}
-    if scattered := {key: sighting for key, sighting in found.items() if sighting.row is None}:
+    if scattered and parts:
         tasks = _second_tasks(plan, pieces, scattered, n_tasks)
         n_pieces = sum(len(task[1]) for task in tasks)
         for task, tallies in zip(tasks, run(_gather, tasks, n_pieces), strict=True):
@@ -112,8 +114,9 @@ def tally_stream(
                 parts[marker].append(result)
         for row, sighting in enumerate(scattered.values(), survey.n_rows):
             sighting.row = row
-    rows = np.array([found[keys[i]].row for i in chosen])
-    return regions, [Tally.join(of_marker).take(rows) for of_marker in parts.values()]
+    chosen = [found[keys[i]] for i in layout.chosen]
+    rows, n_cells = np.array([s.row for s in chosen]), np.array([s.n_cells for s in chosen])
+    return layout, n_cells, [Tally.join(of_marker).take(rows) for of_marker in parts.values()]
 
 
 def _shares(sizes: NDArray[np.int64], n_shares: int) -> list[NDArray[np.intp]]:
@@ -130,7 +133,7 @@ def _survey(plan: _Plan, pieces: dict[int, Piece], monitor: Monitor) -> _Survey:
         table = block.group(kinds, selection)
         keys, (firsts, lasts) = region_keys(table), table.spans()
         # The last region may go on, so its rows wait for the next block.
-        n_done = len(keys) - (not block.is_last and table.ends_with_whole_region())
+        n_done = len(keys) - (0 if block.is_last else table.n_final_groups())
         again = np.array([key in survey.sightings for key in keys])
         if (table.is_shuffled and not block.is_last) or 2 * table.sizes @ again > block.n_rows:
             # Summaries of fragments are useless, so just note where each region is from here on.

@@ -16,7 +16,7 @@ from ..regions._intensities import Intensities
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
 from ._quantiles import check_pool, pooled
-from ._summarize import summarize_cells
+from ._summarize import Minimum, summarize_cells
 
 
 @fill_docstrings(CELL_TERMS)
@@ -27,8 +27,10 @@ def mean_intensity(
     markers: Markers,
     order: Order | None = None,
     roi: Hashable | None = None,
+    by: Hashable | None = None,
     pool: str = "mean",
     min_cells: int = 1,
+    too_few: str = "raise",
     keep: Keep = None,
     transform: str | None = None,
     cofactor: float = 1.0,
@@ -42,13 +44,14 @@ def mean_intensity(
 
     Parameters
     ----------
-    {cells, subject, markers, order, roi, pool, min_cells, keep, transform, cofactor}
-    {subject_map, layer, decimal, encoding, n_jobs}
+    {cells, subject, markers, order, roi, by, pool, min_cells, too_few, keep, transform}
+    {cofactor, subject_map, layer, decimal, encoding, n_jobs}
 
     Returns
     -------
     DataFrame
-        A row per subject, with a column per marker named like ``Ki67_mean``.
+        A row per subject, with a column per marker named like ``Ki67_mean`` or, with `by`,
+        ``Ki67[Tumor]_mean``.
 
     References
     ----------
@@ -61,10 +64,12 @@ def mean_intensity(
     {'Ki67_mean': {'a': 2.0, 'b': 5.0}}
     """
     check_pool(pool, roi)
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map)
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
     source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
-    outcomes = summarize_cells(source, selection, _average, scale, min_cells, n_jobs)
-    return pooled(outcomes, pool, [f"{marker}_mean" for marker in selection.markers])
+    outcomes = summarize_cells(
+        source, selection, _average, scale, Minimum(min_cells, too_few), n_jobs
+    )
+    return pooled(outcomes, pool, [f"{outcome.name}_mean" for outcome in outcomes])
 
 
 @fill_docstrings(CELL_TERMS)
@@ -76,8 +81,10 @@ def share_above(
     threshold: float | Mapping[Hashable, float],
     order: Order | None = None,
     roi: Hashable | None = None,
+    by: Hashable | None = None,
     pool: str = "mean",
     min_cells: int = 1,
+    too_few: str = "raise",
     keep: Keep = None,
     transform: str | None = None,
     cofactor: float = 1.0,
@@ -94,13 +101,14 @@ def share_above(
     {cells, subject, markers}
     threshold : float or mapping
         One threshold for all markers, or one for each by name, in the units that `transform` gives.
-    {order, roi, pool, min_cells, keep, transform, cofactor, subject_map, layer, decimal}
-    {encoding, n_jobs}
+    {order, roi, by, pool, min_cells, too_few, keep, transform, cofactor, subject_map}
+    {layer, decimal, encoding, n_jobs}
 
     Returns
     -------
     DataFrame
-        A row per subject, with a column per marker named like ``Ki67_share``, from 0 to 1.
+        A row per subject, with a column per marker named like ``Ki67_share`` or, with `by`,
+        ``Ki67[Tumor]_share``. Shares run from 0 to 1.
 
     References
     ----------
@@ -113,12 +121,12 @@ def share_above(
     {'Ki67_share': {'a': 0.5, 'b': 0.5}}
     """
     check_pool(pool, roi)
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map)
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
     source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
     limits = {marker: _threshold_of(marker, threshold) for marker in selection.markers}
     share = partial(_average, limits=limits)
-    outcomes = summarize_cells(source, selection, share, scale, min_cells, n_jobs)
-    return pooled(outcomes, pool, [f"{marker}_share" for marker in selection.markers])
+    outcomes = summarize_cells(source, selection, share, scale, Minimum(min_cells, too_few), n_jobs)
+    return pooled(outcomes, pool, [f"{outcome.name}_share" for outcome in outcomes])
 
 
 def _threshold_of(marker: Hashable, threshold: float | Mapping[Hashable, float]) -> float:

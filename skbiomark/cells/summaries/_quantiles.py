@@ -18,7 +18,7 @@ from ..regions._intensities import POOLS, Intensities
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
 from ._definitions import METHODS, segment_quantiles
-from ._summarize import MarkerSummary, summarize_cells
+from ._summarize import MarkerSummary, Minimum, summarize_cells
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class QuantileSummary:
 
 def pooled(outcomes: list[MarkerSummary], pool: str, names: list[str]) -> pd.DataFrame:
     """Pool each marker's regions, and set the markers side by side."""
-    rows = np.column_stack([outcome.regions.pool(outcome.rows, pool) for outcome in outcomes])
+    rows = np.column_stack([outcome.pool(pool) for outcome in outcomes])
     return pd.DataFrame(rows, index=outcomes[0].regions.subjects, columns=names, copy=False)
 
 
@@ -62,10 +62,12 @@ def cell_quantiles(
     markers: Markers,
     order: Order | None = None,
     roi: Hashable | None = None,
+    by: Hashable | None = None,
     probs: Grid = 19,
     pool: str = "mean",
     method: str = "inverted_cdf",
     min_cells: int = 1,
+    too_few: str = "raise",
     keep: Keep = None,
     transform: str | None = None,
     cofactor: float = 1.0,
@@ -81,17 +83,19 @@ def cell_quantiles(
 
     Parameters
     ----------
-    {cells, subject, markers, order, roi, probs, pool, method, min_cells, keep, transform}
-    {cofactor, subject_map, layer, decimal, encoding, n_jobs}
+    {cells, subject, markers, order, roi, by, probs, pool, method, min_cells, too_few, keep}
+    {transform, cofactor, subject_map, layer, decimal, encoding, n_jobs}
 
     Returns
     -------
     DataFrame
-        A row per subject, indexed by subject, with float64 columns named like ``Ki67@0.05``.
+        A row per subject, indexed by subject, with float64 columns named like ``Ki67@0.05`` or,
+        with `by`, like ``Ki67[Tumor]@0.05``.
 
     See Also
     --------
     nest_cells, CellQuantiles : The same computation as a pipeline step.
+    cell_counts : How many cells the quantiles rest on.
 
     References
     ----------
@@ -102,11 +106,16 @@ def cell_quantiles(
     >>> cells = pd.DataFrame({"subject": list("abababab"), "Ki67": [1, 5, 2, 6, 3, 7, 4, 8]})
     >>> cell_quantiles(cells, markers="Ki67", order=["b", "a"], probs=3).to_dict("list")
     {'Ki67@0.25': [5.0, 1.0], 'Ki67@0.5': [6.0, 2.0], 'Ki67@0.75': [7.0, 3.0]}
+    >>> cells["type"] = ["Treg", *["Tumor"] * 7]
+    >>> cell_quantiles(cells, markers="Ki67", by="type", too_few="missing", probs=1).to_dict("list")
+    {'Ki67[Treg]@0.5': [1.0, nan], 'Ki67[Tumor]@0.5': [3.0, 6.0]}
     """
     summary = QuantileSummary.checked(probs, method)
     check_pool(pool, roi)
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map)
+    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
     source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
-    outcomes = summarize_cells(source, selection, summary, scale, min_cells, n_jobs)
-    names = [name for marker in selection.markers for name in summary.names(marker)]
+    outcomes = summarize_cells(
+        source, selection, summary, scale, Minimum(min_cells, too_few), n_jobs
+    )
+    names = [name for outcome in outcomes for name in summary.names(outcome.name)]
     return pooled(outcomes, pool, names)
