@@ -171,6 +171,7 @@ CASES = {
         units={"a": BIG},
         then={"a@0.5": BIG},
     ),
+    "cell_counts": Case(partial(cells.cell_counts, by="core"), "cells", order=True, n_jobs=True),
     "mean_intensity": Case(
         partial(cells.mean_intensity, **TWO, roi="core"),
         "cells",
