@@ -8,14 +8,17 @@ import numpy as np
 
 from cython cimport floating
 from libc.float cimport FLT_MAX, FLT_MIN
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 cdef enum:
     FEW_VALUES = 24  # sorting this many beats a histogram
     MAX_DEPTH = 8  # only values spread over dozens of decades get this far
-    LANES = 16
+    MAX_LANES = 64
+    BLOCK = 16
+    PROBES = 24  # values that are asked whether the lowest is common
     OCTAVES = 6
     MAX_OCTAVE_BITS = 9  # keeps the histogram in the first-level cache
     MAX_BUCKETS = (OCTAVES << MAX_OCTAVE_BITS) + 1
@@ -71,29 +74,57 @@ cdef inline void sort_into(const floating* values, int64_t n, floating* out) noe
 
 
 cdef inline (floating, floating) extremes(const floating* values, int64_t n) noexcept nogil:
-    # Compilers will not reorder a floating-point reduction, so the lanes are spelled out.
-    cdef floating lows[LANES]
-    cdef floating highs[LANES]
+    # Compilers will not reorder a floating-point reduction, so the lanes are spelled out. Were
+    # their number fixed, they would be unrolled into scalars.
+    cdef floating lows[MAX_LANES]
+    cdef floating highs[MAX_LANES]
     cdef floating low = values[0], high = values[0]
-    cdef int64_t block, lane
-    for lane in range(LANES):
-        lows[lane] = highs[lane] = values[n - LANES + lane]
-    for block in range(n // LANES):
-        for lane in range(LANES):
+    cdef int64_t block, lane, n_lanes = min(4 + n // 64 * 4, MAX_LANES)
+    for lane in range(n_lanes):
+        lows[lane] = highs[lane] = values[n - n_lanes + lane]
+    for block in range(n // n_lanes):
+        for lane in range(n_lanes):
             lows[lane] = min(values[lane], lows[lane])
             highs[lane] = max(values[lane], highs[lane])
-        values += LANES
-    for lane in range(LANES):
+        values += n_lanes
+    for lane in range(n_lanes):
         low = min(low, lows[lane])
         high = max(high, highs[lane])
     return low, high
 
 
-cdef inline int64_t assign_buckets(
+cdef inline bint is_common(const floating* values, int64_t n, floating value) noexcept nogil:
+    """Guess whether over a quarter of the values equal this one. A wrong guess only costs time."""
+    cdef int64_t i, step = n // PROBES
+    cdef int count = 0
+    for i in range(PROBES):
+        count += values[i * step] == value
+    return 4 * count > PROBES
+
+
+cdef inline int64_t keep_above(
+    const floating* values, int64_t n, floating low, floating* kept
+) noexcept nogil:
+    cdef int64_t block, i, n_kept = 0
+    cdef floating value
+    # A step is so short that the loop's own count would double it, so they come in fixed blocks.
+    for block in range(n // BLOCK):
+        for i in range(BLOCK):
+            value = values[i]
+            kept[n_kept] = value
+            n_kept += value > low
+        values += BLOCK
+    for i in range(n % BLOCK):
+        kept[n_kept] = values[i]
+        n_kept += values[i] > low
+    return n_kept
+
+
+cdef inline void assign_buckets(
     const floating* values, int64_t n, floating low, floating span, int octave_bits,
     uint16_t* buckets,
 ) noexcept nogil:
-    """Return how many values equal the lowest.
+    """Number each value's bucket.
 
     The range is mapped onto [1, 2 ** OCTAVES], where a float's leading bits are a cheap logarithm.
     That suits right-skewed intensities, and each rounded step is monotone, so order is kept.
@@ -102,13 +133,10 @@ cdef inline int64_t assign_buckets(
     cdef floating scale = (<floating>1.000001) / offset  # never rounds below 1
     cdef int shift = MANTISSA_BITS - octave_bits
     cdef FloatBits mapped
-    cdef uint32_t n_lowest = 0
     cdef int64_t i
     for i in range(n):
         mapped.value = <float>(((values[i] - low) + offset) * scale)
         buckets[i] = <uint16_t>((mapped.bits - <uint32_t>BITS_OF_ONE) >> shift)
-        n_lowest += 1 if values[i] == low else 0
-    return n_lowest
 
 
 cdef inline void collect_buckets(
@@ -155,7 +183,7 @@ cdef void select(
 ) noexcept nogil:
     """Answer requests of non-decreasing rank. `front` and `back` swap roles at each level."""
     cdef floating low = 0, high = 0, span = 0
-    cdef int64_t i, j = 0, stop, first, n_lowest, n_kept = 0
+    cdef int64_t i, j = 0, stop, first, n_lowest
     cdef int octave_bits = 3
     if n > FEW_VALUES:
         low, high = extremes(values, n)
@@ -170,23 +198,21 @@ cdef void select(
             requests[j].value = front[requests[j].rank]
         return
 
-    while octave_bits < MAX_OCTAVE_BITS and (2 * OCTAVES << octave_bits) < n:
-        octave_bits += 1
-    n_lowest = assign_buckets(values, n, low, span, octave_bits, work.buckets)
-    if n_lowest > n // 4:
+    if is_common(values, n, low):
         # Many markers are mostly zeros, and counting into one bucket stalls the processor.
+        n_lowest = n - keep_above(values, n, low, front)
         while j < n_requests and requests[j].rank < n_lowest:
             requests[j].value = low
             j += 1
         if j < n_requests:
             for i in range(j, n_requests):
                 requests[i].rank -= n_lowest
-            for i in range(n):
-                front[n_kept] = values[i]
-                n_kept += values[i] > low
-            select(front, n_kept, requests + j, n_requests - j, back, front, work, depth + 1)
+            select(front, n - n_lowest, requests + j, n_requests - j, back, front, work, depth + 1)
         return
 
+    while octave_bits < MAX_OCTAVE_BITS and (2 * OCTAVES << octave_bits) < n:
+        octave_bits += 1
+    assign_buckets(values, n, low, span, octave_bits, work.buckets)
     collect_buckets(values, n, (OCTAVES << octave_bits) + 1, requests, n_requests, front, work)
     while j < n_requests:
         first = requests[j].first
@@ -233,3 +259,14 @@ def order_statistics(
             for j in range(n_ranks):
                 out[i, j] = requests[j].value
     return result
+
+
+def all_finite_above(const floating[::1] values, floating floor):
+    """Return `np.all((values > floor) & np.isfinite(values))`, in one pass."""
+    cdef int64_t i
+    cdef floating ceiling = INFINITY
+    cdef int32_t faults = 0
+    with nogil:
+        for i in range(values.shape[0]):
+            faults |= 0 if (values[i] > floor) & (values[i] < ceiling) else 1
+    return not faults

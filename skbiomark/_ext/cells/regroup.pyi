@@ -8,3 +8,6 @@ def count_codes(codes: NDArray[np.int32], n_groups: int) -> NDArray[np.int64]: .
 def number_small_ids(
     ids: NDArray[np.int64], lowest: int, highest: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+def mark_new_text(
+    offsets: NDArray[np.signedinteger], content: NDArray[np.uint8], changes: NDArray[np.uint8]
+) -> None: ...

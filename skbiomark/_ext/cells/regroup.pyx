@@ -3,7 +3,8 @@
 import numpy as np
 
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcmp
 
 cdef extern from *:
     """
@@ -14,6 +15,13 @@ cdef extern from *:
     #endif
     """
     void prefetch_next_line(const void* address) noexcept nogil
+
+cdef enum:
+    BLOCK = 64  # strings compared at once
+
+ctypedef fused Offset:
+    int32_t
+    int64_t
 
 
 def count_codes(const int32_t[::1] codes, int64_t n_groups):
@@ -60,3 +68,28 @@ def number_small_ids(const int64_t[::1] ids, int64_t lowest, int64_t highest):
                 n_labels += 1
             codes[i] = table[ids[i] - lowest]
     return result, found[:n_labels]
+
+
+def mark_new_text(const Offset[::1] offsets, const uint8_t[::1] content, uint8_t[::1] changes):
+    """Set `changes[i]` where string i differs from the one before, in Arrow's layout."""
+    cdef int64_t n = changes.shape[0], block, first, stop, i
+    cdef Offset size, uneven
+    cdef const uint8_t* text = &content[0]
+    with nogil:
+        for block in range((n + BLOCK - 2) // BLOCK):
+            first = 1 + block * BLOCK
+            stop = min(first + BLOCK, n)
+            size = offsets[first] - offsets[first - 1]
+            uneven = 0
+            for i in range(first, stop):
+                uneven |= (offsets[i + 1] - offsets[i]) ^ size
+            # Strings of one size are all equal if their bytes match when shifted by one string.
+            if uneven or memcmp(
+                text + offsets[first - 1], text + offsets[first], (stop - first) * size
+            ):
+                for i in range(first, stop):
+                    size = offsets[i] - offsets[i - 1]
+                    if offsets[i + 1] - offsets[i] != size or memcmp(
+                        text + offsets[i - 1], text + offsets[i], size
+                    ):
+                        changes[i] = 1

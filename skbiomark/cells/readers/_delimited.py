@@ -1,6 +1,6 @@
 """Parse delimited text a few megabytes at a time.
 
-Arrow converts clean lines by itself. Lines that it refuses are read again as text, then either
+A kernel converts plain lines. Lines that it refuses are read again as text by Arrow, then either
 converted with more tolerance or reported by number.
 """
 
@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..._ext.cells.delimited import read_fields
 from ._cells import NULL_SPELLINGS, CellError, as_labels, as_numbers, as_text
 from ._columns import LABELS, Kinds
 from ._dialect import Dialect, open_text, undecodable
 
 _PIECE_BYTES = 8 << 20
-_PARSE_BYTES = 1 << 19  # small enough for the cache
 _TAIL_BYTES = 1 << 14
 _TOTAL = re.compile(rb'(?i)[\r\n][",;\t]*((?:grand )?total|sum|mean|average):?"?[,;\t]')
 
@@ -114,48 +114,62 @@ def _refuse_totals(chunk: bytes) -> None:
 
 def _parse(chunk: bytes, dialect: Dialect, kinds: Kinds) -> pa.Table:
     _refuse_totals(chunk)
-    # Where 1.234 could be either number, only whole ones are safe to convert unseen.
-    in_doubt = dialect.decimal is None and dialect.delimiter != ","
-    as_written = {name: LABELS if kind == "label" else pa.string() for name, kind in kinds.items()}
-    direct = {
-        name: pa.int64() if in_doubt else pa.float64()
-        for name, kind in kinds.items()
-        if kind == "number" and name not in dialect.percentages
-    }
     with suppress(pa.ArrowInvalid, CellError):
-        table = _read(chunk, dialect, as_written | direct, dialect.multiline)
-        table = _converted(table, dialect, kinds)
-        if not _may_hide_lines(chunk, table, dialect):
-            return table
+        if (table := _read_plain(chunk, dialect, kinds)) is not None:
+            table = _converted(table, dialect, kinds)
+            if not _may_hide_filler(chunk, table, dialect):
+                return table
 
     chunk = _blank_out_filler(chunk, dialect)
     if b'"' in chunk:
         _check_rows(chunk, dialect)
     try:
-        return _converted(_read(chunk, dialect, as_written, True), dialect, kinds, chunk)
+        return _converted(_read_as_text(chunk, dialect, kinds), dialect, kinds, chunk)
     except pa.ArrowInvalid:
         _check_rows(chunk, dialect)
         raise
 
 
-def _read(chunk: bytes, dialect: Dialect, types: dict[str, pa.DataType], whole: bool) -> pa.Table:
-    numbered = {str(dialect.headings.index(name)): dtype for name, dtype in types.items()}
+def _read_plain(chunk: bytes, dialect: Dialect, kinds: Kinds) -> pa.Table | None:
+    numbers = [n for n, kind in kinds.items() if kind == "number" and n not in dialect.percentages]
+    texts = list(kinds.keys() - set(numbers))
+    places = {name: at for at, name in enumerate(dialect.headings)}
+    fields = read_fields(
+        chunk,
+        len(dialect.headings),
+        [places[name] for name in numbers],
+        [places[name] for name in texts],
+        dialect.delimiter,
+        # Where 1.234 could be either number, only whole ones are safe to convert unseen.
+        dialect.decimal or ("." if dialect.delimiter == "," else None),
+        NULL_SPELLINGS,
+    )
+    if fields is None:
+        return None
+    columns = dict(zip(numbers, fields[0], strict=True))
+    for name, (offsets, content, runs) in zip(texts, fields[1], strict=True):
+        cells = pa.StringArray.from_buffers(
+            len(offsets) - 1, *map(pa.py_buffer, (offsets, content))
+        )
+        cells.validate(full=True)
+        columns[name] = (cells.dictionary_encode() if kinds[name] == "label" else cells).take(runs)
+    return pa.table(columns)
+
+
+def _read_as_text(chunk: bytes, dialect: Dialect, kinds: Kinds) -> pa.Table:
+    places = {name: str(at) for at, name in enumerate(dialect.headings)}
+    types = {places[n]: LABELS if kind == "label" else pa.string() for n, kind in kinds.items()}
     table = pyarrow.csv.read_csv(
         pa.BufferReader(chunk),
         pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=len(chunk) + 1 if whole else _PARSE_BYTES,
+            block_size=len(chunk) + 1,
             column_names=list(map(str, range(len(dialect.headings)))),
         ),
-        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=whole),
-        pyarrow.csv.ConvertOptions(
-            column_types=numbered,
-            include_columns=list(numbered),
-            null_values=NULL_SPELLINGS,
-            decimal_point=dialect.decimal or ".",
-        ),
+        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
     )
-    return table.rename_columns(list(types))
+    return table.rename_columns(list(kinds))
 
 
 def _converted(table: pa.Table, dialect: Dialect, kinds: Kinds, chunk: bytes = b"") -> pa.Table:
@@ -165,7 +179,7 @@ def _converted(table: pa.Table, dialect: Dialect, kinds: Kinds, chunk: bytes = b
         if kind != "number":
             columns[name] = as_labels(column) if kind == "label" else as_text(column)
         elif column.type != pa.string():
-            columns[name] = column.cast(pa.float64(), safe=False)
+            columns[name] = column
         else:
             try:
                 columns[name] = as_numbers(column, dialect.decimal, dialect.delimiter)
@@ -179,19 +193,18 @@ def _converted(table: pa.Table, dialect: Dialect, kinds: Kinds, chunk: bytes = b
     return pa.table(columns)
 
 
-def _may_hide_lines(chunk: bytes, table: pa.Table, dialect: Dialect) -> bool:
-    """Suspect empty rows, a repeated header, or a quote that swallowed the lines after it."""
-    if all(column.null_count for column in table.columns):
-        empty = np.logical_and.reduce([pc.is_null(column).to_numpy() for column in table.columns])
-        if empty.any():
+def _may_hide_filler(chunk: bytes, table: pa.Table, dialect: Dialect) -> bool:
+    """Suspect empty rows, or a repeated header."""
+    gaps = []
+    for column in table.columns:
+        gaps.append(pc.is_null(column, nan_is_null=True))
+        if not pc.any(gaps[-1]).as_py():
+            break
+    else:
+        if np.logical_and.reduce([each.to_numpy() for each in gaps]).any():
             return True
     # A header among the rows cannot get past a column of numbers.
-    if pa.float64() not in table.schema.types and dialect.header in chunk:
-        return True
-    if b'"' not in chunk:
-        return False
-    line_ends = np.count_nonzero(np.frombuffer(chunk, np.uint8)[:-1] == ord("\n"))
-    return bool(line_ends + 1 != len(table))
+    return pa.float64() not in table.schema.types and dialect.header in chunk
 
 
 def _blank_out_filler(chunk: bytes, dialect: Dialect) -> bytes:

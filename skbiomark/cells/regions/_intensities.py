@@ -1,12 +1,13 @@
 """One marker's intensities by region, and where the regions stand among the subjects."""
 
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
 
 from ..._core.messages import count_of
@@ -16,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 POOLS = ("mean", "weighted", "median", "min", "max")
-_FEWEST_VALUES_FOR_THREADS = 2_000_000  # joblib takes about 10 ms to hand back results
+_FEWEST_VALUES_FOR_THREADS = 500_000
 
 
 @dataclass(frozen=True)
@@ -103,5 +104,6 @@ def map_in_threads(
 ) -> list[Result]:
     if effective_n_jobs(n_jobs) == 1 or len(items) == 1 or n_values < _FEWEST_VALUES_FOR_THREADS:
         return [function(item) for item in items]
-    # The data are in this process, and sending them to a cluster would cost more than the work.
-    return Parallel(n_jobs, require="sharedmem")(delayed(function)(item) for item in items)
+    # The data stay in this process, and joblib's 10 ms of polling can be as long as the work.
+    with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+        return list(pool.map(function, items))

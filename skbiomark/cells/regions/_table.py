@@ -13,13 +13,14 @@ from pandas.api.types import is_complex_dtype, is_numeric_dtype
 from ..._core.inputs.columns import absent_column
 from ..._core.inputs.tables import decoded
 from ..._core.messages import count_of
-from ..._ext.cells.regroup import count_codes, number_small_ids, regroup
+from ..._ext.cells.regroup import count_codes, mark_new_text, number_small_ids, regroup
 from ._intensities import Intensities, float_dtype, map_in_threads, starts_of
 from ._selection import Selection
 from ._types import NO_TYPE, type_names
 
 _PROBE_ROWS = 4096
 _CHUNK_ROWS = 1 << 18
+_ARROW_OFFSETS = {"string": np.int32, "large_string": np.int64}
 
 
 @dataclass(frozen=True)
@@ -216,6 +217,8 @@ def _changes(keys: list[ExtensionArray]) -> NDArray[np.bool_]:
     changes = np.zeros(len(keys[0]), dtype=bool)
     changes[0] = True
     for key in keys:
+        if isinstance(key, pd.arrays.ArrowExtensionArray) and _mark_arrow_text(key, changes):
+            continue
         ids = key.codes if isinstance(key, pd.Categorical) else key
         if isinstance(ids, pd.arrays.NumpyExtensionArray):
             ids = np.asarray(ids)
@@ -227,6 +230,23 @@ def _changes(keys: list[ExtensionArray]) -> NDArray[np.bool_]:
             differs = differs.to_numpy(bool, na_value=True)
         changes[1:] |= differs
     return changes
+
+
+def _mark_arrow_text(key: pd.arrays.ArrowExtensionArray, changes: NDArray[np.bool_]) -> bool:
+    """Mark the changes of a column of Arrow's strings, or return False if it is something else."""
+    column = key.__arrow_array__()
+    offset_type = _ARROW_OFFSETS.get(str(column.type))
+    if offset_type is None or column.null_count:
+        return False
+    start = 0
+    for chunk in filter(len, column.chunks):
+        _, offsets, content = chunk.buffers()
+        own = changes[start : start + len(chunk)]
+        own[0] = True  # at worst, this splits a run in two
+        bounds = np.frombuffer(offsets, offset_type, chunk.offset + len(chunk) + 1)[chunk.offset :]
+        mark_new_text(bounds, np.frombuffer(content or b"\0", np.uint8), own.view(np.uint8))
+        start += len(chunk)
+    return True
 
 
 def _column(cells: pd.DataFrame, name: Hashable) -> pd.Series:

@@ -8,6 +8,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
 
+from ..._ext.cells.order_statistics import all_finite_above
 from ._intensities import Intensities, map_in_threads, starts_of
 from ._scales import Scale
 
@@ -55,8 +56,7 @@ def tally_markers(
 
 def tally(cells: Intensities, summary: Summary, scale: Scale, n_threads: int = 1) -> Tally:
     counts = np.zeros((len(cells.sizes), 4), np.int64)
-    values = cells.values
-    if len(values) and not (values.min() > scale.floor and values.max() < np.inf):
+    if not all_finite_above(cells.values, scale.floor):
         cells = _without_faults(cells.packed(), scale.floor, counts)
     counts[:, USED] = cells.sizes
 
