@@ -1,22 +1,31 @@
 """The Ki67 breast cancer cohort of the quantile-index papers."""
 
 import hashlib
+import time
 from contextlib import suppress
+from http.client import HTTPException
 from os import PathLike
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
+from uuid import uuid4
 
 import pandas as pd
-from sklearn.datasets import fetch_file, get_data_home
+from sklearn.datasets import get_data_home
 from sklearn.utils import Bunch
 
 from .._core.docstrings import fill_docstrings
 from .._core.extras import import_extra
+from .._core.inputs.parameters import check_count, check_number
+from .._core.messages import warn_user
 
 URL = (
     "https://raw.githubusercontent.com/cran/Qindex.data/"
     "955065a9eb40aa6f672fbdc15153ebf91e3973ef/data/Ki67.rda"
 )
 SHA256 = "ffe1980eaa07a4729c628ec228159e42f1cdbd69e9c03649545afe673edb35b8"
+_MOST_BYTES = 1 << 27  # far more than the file
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 # Our name: the authors' name and our type. Columns with gaps are floats.
 _COLUMNS = {
@@ -49,6 +58,7 @@ def fetch_ki67(
     download_if_missing: bool = True,
     n_retries: int = 3,
     delay: float = 1.0,
+    timeout: float = 30.0,
 ) -> Bunch:
     """Load the Ki67 cohort of Yi et al. (2023), downloading it the first time.
 
@@ -63,9 +73,11 @@ def fetch_ki67(
     download_if_missing : bool, default=True
         If False, raise OSError instead of downloading.
     n_retries : int, default=3
-        How often to retry a failed download.
+        How often to try again after a dropped connection, a timeout or a busy server.
     delay : float, default=1.0
         Seconds between retries.
+    timeout : float, default=30
+        Seconds for which the server may stay silent.
 
     Returns
     -------
@@ -83,36 +95,78 @@ def fetch_ki67(
     --------
     >>> clinical = fetch_ki67().clinical  # doctest: +SKIP
     """
-    rdata = import_extra("rdata", extra="io")
+    import_extra("rdata", extra="io")
     import_extra("pyarrow", extra="io")
+    check_count("n_retries", n_retries, 0)
+    check_number("delay", delay, closed="left")
+    check_number("timeout", timeout)
     path = Path(get_data_home(data_home)) / "skbiomark" / "Ki67.rda"
-    if download_if_missing:
+    if not (path.exists() and _is_intact(path.read_bytes())):
+        problem = "has the wrong SHA256 checksum" if path.exists() else "does not exist"
+        if not download_if_missing:
+            raise OSError(f"{path} {problem} and download_if_missing is False.")
+        if path.exists():
+            warn_user(f"{path} {problem}: re-downloading it.")
         path.parent.mkdir(exist_ok=True)
         try:
-            fetch_file(URL, path.parent, path.name, SHA256, n_retries=n_retries, delay=delay)
-        except OSError as error:
+            content = _download(n_retries, delay, timeout)
+        except (OSError, HTTPException) as error:
             raise OSError(
                 f"Could not fetch {URL} ({error}). You can download it yourself to {path}."
             ) from error
-    elif not path.exists():
-        raise OSError(f"{path} does not exist and download_if_missing is False.")
-    elif hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
-        raise OSError(f"{path} has the wrong SHA256 checksum and download_if_missing is False.")
-
-    # Parsing R's format takes seconds, so the table is kept in a faster one beside it.
-    parsed = path.with_name(f"Ki67-{SHA256[:8]}.parquet")
-    try:
-        table = pd.read_parquet(parsed, engine="pyarrow", page_checksum_verification=True)
-    except (OSError, ValueError):  # absent or damaged
-        source = rdata.read_rda(path, default_encoding="utf-8")["Ki67"].reset_index(drop=True)
-        table = pd.DataFrame(
-            {name: source[theirs].astype(dtype) for name, (theirs, dtype) in _COLUMNS.items()}
-        )
-        with suppress(OSError):  # a shared cache may be read-only
-            table.to_parquet(parsed, engine="pyarrow", write_page_checksum=True)
+        _store(content, path)
+    table = _parsed(path)
     clinical = table.drop(columns=_PER_CELL).drop_duplicates("subject").set_index("subject")
     return Bunch(
         cells=table[["subject", *_PER_CELL]].copy(),
         clinical=clinical.sort_index(),
         DESCR=_DESCRIPTION,
     )
+
+
+def _is_intact(content: bytes) -> bool:
+    return hashlib.sha256(content).hexdigest() == SHA256
+
+
+def _download(n_retries: int, delay: float, timeout: float) -> bytes:
+    while True:
+        try:
+            with urlopen(URL, timeout=timeout) as response:
+                content = response.read(_MOST_BYTES)
+            if not _is_intact(content):  # which also shows a connection that was dropped
+                raise OSError(f"the {len(content):,} bytes received have the wrong SHA256 checksum")
+            return content
+        except (OSError, HTTPException) as error:
+            if isinstance(error, HTTPError):
+                error.close()
+                if error.code not in _PASSING_STATUSES:
+                    raise
+            if not n_retries:
+                raise
+        n_retries -= 1
+        time.sleep(delay)
+
+
+def _store(content: bytes, path: Path) -> None:
+    """Write all or nothing. A tempfile would do that too, but only its owner could read it."""
+    partial = path.with_name(f"{path.name}.{uuid4().hex}.part")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _parsed(path: Path) -> pd.DataFrame:
+    """Parsing R's format takes seconds, so the table is kept in a faster one beside it."""
+    copy = path.with_name(f"Ki67-{SHA256[:8]}.parquet")
+    with suppress(OSError, ValueError):  # absent or damaged
+        return pd.read_parquet(copy, engine="pyarrow", page_checksum_verification=True)
+    rdata = import_extra("rdata", extra="io")
+    source = rdata.read_rda(path, default_encoding="utf-8")["Ki67"].reset_index(drop=True)
+    table = pd.DataFrame(
+        {name: source[theirs].astype(dtype) for name, (theirs, dtype) in _COLUMNS.items()}
+    )
+    with suppress(OSError):  # a shared cache may be read-only
+        _store(table.to_parquet(engine="pyarrow", write_page_checksum=True), copy)
+    return table

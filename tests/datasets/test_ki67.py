@@ -1,9 +1,10 @@
 """A loopback server stands in for the real address, with a table in the documented layout."""
 
 import hashlib
+import os
 import sys
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import numpy as np
@@ -53,11 +54,31 @@ CLINICAL = pd.DataFrame(
 )
 
 
+class Handler(SimpleHTTPRequestHandler):
+    """Commits the server's `faults`, one a request, and then serves its files."""
+
+    def do_GET(self):
+        match self.server.faults.pop(0) if self.server.faults else None:
+            case None:
+                super().do_GET()
+            case "silent":
+                self.rfile.read(1)  # until the client gives up
+            case "cut short" | "stalled" as fault:
+                with self.send_head() as file:
+                    self.wfile.write(file.read(50))
+                self.rfile.read(fault == "stalled")
+            case int(status):
+                self.send_error(status)
+            case "dropped":
+                pass
+
+
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
+    handler = partial(Handler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.faults = []
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr(_ki67, "URL", f"http://127.0.0.1:{server.server_port}/source.rda")
         yield server
@@ -119,7 +140,7 @@ def test_nothing_is_downloaded_when_forbidden(tmp_path):
 def test_an_altered_download_is_refused_and_not_kept(source, tmp_path):
     source.write_bytes(b"something else")
     with pytest.raises(OSError, match="SHA256"):
-        fetch_ki67(data_home=tmp_path)
+        fetch_ki67(data_home=tmp_path, delay=0)
     assert not list((tmp_path / "skbiomark").iterdir())
 
 
@@ -128,6 +149,33 @@ def test_a_failed_download_says_where_to_put_the_file(server, tmp_path):
     server.server_close()
     with pytest.raises(OSError, match=r"download it yourself to .*Ki67\.rda"):
         fetch_ki67(data_home=tmp_path, n_retries=0)
+
+
+@pytest.mark.parametrize("fault", ["dropped", "cut short", "silent", "stalled", 503])
+def test_a_passing_fault_is_retried(server, tmp_path, fault):
+    options = {"data_home": tmp_path, "n_retries": 1, "delay": 0}
+    options["timeout"] = 0.3 if fault in ("silent", "stalled") else 30
+    server.faults = [fault] * 2
+    with pytest.raises(OSError, match="download it yourself"):
+        fetch_ki67(**options)
+    assert not list((tmp_path / "skbiomark").iterdir())
+    server.faults = [fault]
+    assert_frame_equal(fetch_ki67(**options | {"n_retries": 9}).cells, CELLS)
+
+
+def test_a_missing_file_is_not_asked_for_again(server, tmp_path):
+    server.faults = [404]
+    with pytest.raises(OSError, match="404"):
+        fetch_ki67(data_home=tmp_path)
+
+
+def test_others_can_read_the_cache(tmp_path):
+    previous = os.umask(0o022)
+    try:
+        fetch_ki67(data_home=tmp_path)
+    finally:
+        os.umask(previous)
+    assert [path.stat().st_mode & 0o044 for path in tmp_path.glob("skbiomark/*")] == [0o044] * 2
 
 
 def test_a_damaged_cache_is_never_read(tmp_path):
