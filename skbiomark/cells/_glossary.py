@@ -41,11 +41,15 @@ cofactor : float, default=1
 subject_map : dict or Series, optional
     The subject of each value in the `subject` column, which is then usually ``"image"``.
 layer : str, optional
-    The layer of AnnData to read instead of ``X``.
+    The layer of AnnData to read instead of ``X``. "raw" reads ``.raw``, if no layer has that name.
 decimal : {".", ","}, optional
     The decimal mark of text files. It is needed only if no number in a file shows which is meant.
 encoding : str, default="utf-8"
     The encoding of text files. UTF-8 may have a byte-order mark.
+compensate : bool, DataFrame or array, default=True
+    Whether FCS files are compensated by their own spillover matrix, if they have one. A matrix
+    replaces theirs. Its rows are dyes and its columns detectors, with 1 on the diagonal. A
+    DataFrame's columns name the channels, and an array follows the order of the file's matrix.
 n_jobs : int, optional
     The number of threads, as in joblib. Under its Dask backend, workers read the files.
 x : str, default="x"

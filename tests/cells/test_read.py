@@ -286,3 +286,63 @@ def test_fcs_channels_by_stain_or_detector(tmp_path):
     assert_array_equal(cells.iloc[:, 1:], events)
     Q = cell_quantiles(tmp_path, subject="image", markers=["FL1-A", "CD4"], probs=[1])
     assert_allclose(Q.loc["007"], events.max(axis=0)[1:])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Image,Object,centroid-0,centroid-1\na.tiff,1,2.5,1.5\n",
+        "cell_id:cell_id,X:X,Y:Y,X_withinTile:X_withinTile\n1,1.5,2.5,9\n",
+        " \nPosition\n ==================== \n"
+        "Position X,Position Y,Position Z,Unit,Category,Time,ID,\n1.5,2.5,7,um,Spot,1,0,\n",
+        "Cell Position X,Cell Position Y,Unit,ID\n1.5,2.5,µm,0\n",
+        "Image,Cells,Cells,Cells\nImageNumber,ObjectNumber,Location_Center_X,Location_Center_Y\n"
+        "1,1,1.5,2.5\n",
+    ],
+    ids=["steinbock", "CODEX", "Imaris", "Imaris cells", "CellProfiler"],
+)
+def test_positions_of_other_programs(save, content):
+    assert read_cells(save(content))[["x", "y"]].to_dict("list") == {"x": [1.5], "y": [2.5]}
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_two_header_lines_are_joined(save, line_end):
+    content = "Image,Image,Nuclei,Cells\nImageNumber,Metadata_Patient,Mean,Mean\n1,7,0.2,0.3\n"
+    path = save(2 * content.replace("\n", line_end))
+    expected = {"image": "cells", "Image_ImageNumber": 1, "Image_Metadata_Patient": "7"}
+    expected |= {"Nuclei_Mean": 0.2, "Cells_Mean": 0.3}
+    assert read_cells(path).to_dict("records") == [expected] * 2
+
+
+@pytest.mark.usefixtures("_piece_size")
+def test_a_repeated_column_is_read_once_if_it_is_the_same(save):
+    content = "X,a,b,X,a\n" + "1,,2,1,\n" * 99
+    assert list(read_cells(save(content + "1,5,2,1,5\n"))) == ["image", "x", "a", "b"]
+    path = save(content + "1,5,2,1,6\n")
+    with pytest.raises(ValueError, match=r"2 columns named 'a', which differ.*'a \(column 2\)'"):
+        read_cells(path)
+    assert read_cells(path, markers="a (column 5)").iloc[-1].tolist() == ["cells", 1, 6]
+
+
+@pytest.mark.parametrize("name", ["cells.csv.gz", "cells.parquet", "cells.feather"])
+@pytest.mark.parametrize(("n_rows", "label"), [(200_000, "a"), (2_000, "a" * 2_000)])
+def test_a_table_past_the_limit_is_refused_and_can_be_streamed(tmp_path, name, n_rows, label):
+    table = pd.DataFrame({"subject": pd.Categorical([label] * n_rows), "a": 1.5})
+    getattr(table, f"to_{name.split('.')[1]}")(path := tmp_path / name)
+    with pytest.raises(ValueError, match=r"over max_gb=0\.003 GB .* cell_quantiles .* stream"):
+        read_cells(path, max_gb=0.003)
+    assert len(read_cells(path, max_gb=0.01)) == n_rows
+    assert cell_quantiles(path, markers="a", probs=1).iloc[0, 0] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n" + "1,2\n" * 99 + "1" * 13_000_000, "over 4,000,000 characters"),
+        ("a," * 60_000, "over 50,000 columns"),
+    ],
+    ids=["long", "wide"],
+)
+def test_endless_lines_are_refused(save, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_cells(save(gzip.compress(content.encode(), 1), "cells.csv.gz"))

@@ -1,7 +1,6 @@
 """Every source of cells gives what the pandas table gives."""
 
 import tracemalloc
-from importlib.metadata import version
 
 import anndata
 import numpy as np
@@ -14,7 +13,14 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 
-from skbiomark.cells import cell_counts, cell_quantiles, mean_intensity, nest_cells, share_above
+from skbiomark.cells import (
+    cell_counts,
+    cell_quantiles,
+    conditional_mark_index,
+    mean_intensity,
+    nest_cells,
+    share_above,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* option is deprecated")  # anndata sets some
 
@@ -32,13 +38,6 @@ def cells(cells):
     )
 
 
-@pytest.fixture(autouse=True)
-def _old_anndata(monkeypatch):
-    """The last anndata for Python 3.11 and pandas 3 calls a method that SciPy 1.17 removed."""
-    if version("anndata") == "0.12.6":
-        monkeypatch.setattr("anndata._core.sparse_dataset.validate_indices", lambda _, given: given)
-
-
 def shrink(monkeypatch, rows=150):
     """Make a small table take many pieces, blocks, tasks and buckets, and a file on disk."""
     for name, value in {
@@ -48,6 +47,7 @@ def shrink(monkeypatch, rows=150):
         "streaming._spool._BUCKET_CELLS": 2 * rows,
         "readers._columns._MOST_ROWS_PER_TABLE": rows,
         "readers._binary._PIECE_ROWS": rows,
+        "readers._binary._PIECE_BYTES": 60 * rows,
         "readers._delimited._PIECE_BYTES": 60 * rows,
     }.items():
         monkeypatch.setattr(f"skbiomark.cells.{name}", value)
@@ -89,6 +89,16 @@ def partitioned(cells, folder):
     return folder
 
 
+def feather_file(cells, folder):
+    cells.astype({"core": "category"}).to_feather(folder / "cells.feather", chunksize=130)
+    return folder
+
+
+def filtered(cells, folder):
+    partitioned(pd.concat([cells, cells.assign(a=-1.0)]), folder)
+    return ds.dataset(folder, partitioning="hive").filter(ds.field("a") > 0)
+
+
 SOURCES = {
     "polars": lambda cells, _: pl.from_pandas(cells.astype({"core": "category"})),
     "lazy polars": lambda cells, _: pl.from_pandas(cells).lazy(),
@@ -101,6 +111,8 @@ SOURCES = {
     "backed CSC": backed(sparse.csc_matrix),
     "CSV files": csv_files,
     "Parquet": parquet_file,
+    "Feather": feather_file,
+    "filtered data set": filtered,
     "partitioned": partitioned,
     "data set": lambda cells, folder: ds.dataset(partitioned(cells, folder), partitioning="hive"),
 }
@@ -264,3 +276,35 @@ def test_written_ids_are_integers_only_if_nothing_is_lost(tmp_path):
     assert cell_quantiles(path, markers="a").index.tolist() == ["007", "12"]
     with pytest.raises(ValueError, match="text in the data"):
         cell_quantiles(path, markers="a", order=[12, 7])
+
+
+def test_raw_values(cells, tmp_path):
+    data = as_anndata(cells, sparse.csr_matrix)
+    data.raw = data.copy()
+    data = data[:, ["other", "b"]].copy()
+    data.write_h5ad(tmp_path / "cells.h5ad")
+    on_disk = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    expected = cell_quantiles(cells, markers=MARKERS)
+    for source, layer in (data, "raw"), (data.raw, None), (on_disk, "raw"):
+        assert_frame_equal(cell_quantiles(source, markers=MARKERS, layer=layer), expected)
+
+
+def test_part_of_a_backed_sparse_matrix_is_read_or_clearly_refused(cells, tmp_path):
+    view = backed(sparse.csr_matrix)(cells, tmp_path)[50:]
+    try:
+        view.X.sum()
+    except AttributeError:  # this anndata and this SciPy do not work together
+        with pytest.raises(ValueError, match="Pass the whole object"):
+            cell_quantiles(view, markers="a")
+    else:
+        expected = cell_quantiles(cells[50:], markers="a")
+        assert_frame_equal(cell_quantiles(view, markers="a"), expected)
+
+
+def test_spatial_statistics_take_any_source(cells, tmp_path):
+    data = as_anndata(cells)
+    cells[["x", "y"]] = data.obsm["spatial"] = np.random.default_rng(0).random((len(cells), 2))
+    options = {"markers": "a", "roi": "core", "pool": "weighted"}
+    expected = conditional_mark_index(cells, **options)
+    for source in data, pl.from_pandas(cells), csv_files(cells, tmp_path):
+        assert_frame_equal(conditional_mark_index(source, **options), expected)

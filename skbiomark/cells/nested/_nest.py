@@ -14,7 +14,7 @@ from ..._core.inputs.parameters import check_choice
 from ..._core.inputs.quantile_names import Grid
 from ..._core.messages import name_some
 from .._glossary import CELL_TERMS
-from .._sources import Cells, Source
+from .._sources import Cells, Compensate, Source
 from ..regions._intensities import POOLS, cell_arrays
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
@@ -43,6 +43,7 @@ def nest_cells(
     layer: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    compensate: Compensate = True,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Put each subject's cells in one row, so that scikit-learn can split by subject.
@@ -59,7 +60,7 @@ def nest_cells(
     too_few : {"raise", "missing"}, default="raise"
         What becomes of a subject with too few cells for a marker: an error, or an empty array,
         which :class:`CellQuantiles` accepts with the same option.
-    {keep, transform, cofactor, subject_map, layer, decimal, encoding, n_jobs}
+    {keep, transform, cofactor, subject_map, layer, decimal, encoding, compensate, n_jobs}
 
     Returns
     -------
@@ -83,7 +84,7 @@ def nest_cells(
     [2.0, 8.0]
     """
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map, batch, by)
-    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     if batch in selection.markers:
         raise ValueError(f"Column {batch!r} cannot be both a marker and the batch.")
     minimum = Minimum(min_cells, too_few)

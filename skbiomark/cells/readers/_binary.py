@@ -1,22 +1,18 @@
-"""Pieces of Parquet and FCS files, whose columns have types of their own."""
+"""Pieces of Parquet and Feather files, whose columns have types of their own."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..._core.extras import import_extra
-from ._columns import Kinds, conform, rows_per_table
+from ._columns import Contents, Kinds, conform, rows_per_table
 
 _PIECE_ROWS = 1 << 19
+_PIECE_BYTES = 1 << 24
 _BUFFER_BYTES = 1 << 16
-_BYTE_ORDERS = ("1,2,3,4", "1,2", "4,3,2,1", "2,1")
 
 
 @dataclass(frozen=True)
@@ -26,17 +22,18 @@ class ParquetPiece:
     size: int
 
     def tables(self, kinds: Kinds) -> Iterator[pa.Table]:
-        labels = [name for name, kind in kinds.items() if kind == "label"]
+        labels = [name for name, kind in kinds.items() if kind != "number"]
         options = {"read_dictionary": labels, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
-        with pq.ParquetFile(self.path, **options) as file:
+        with _trusting_metadata(), pq.ParquetFile(self.path, **options) as file:
             n_rows = rows_per_table(len(kinds))
             for batch in file.iter_batches(n_rows, self.row_groups, list(kinds), use_threads=False):
-                yield conform(pa.Table.from_batches([batch]), kinds)
+                yield _validated(batch, kinds)
 
 
-def open_parquet(path: Path) -> tuple[list[str], list[ParquetPiece]]:
-    """Return the headings and the pieces."""
-    metadata = pq.read_metadata(path)
+def open_parquet(path: Path) -> Contents:
+    with _trusting_metadata():
+        metadata = pq.read_metadata(path)
+        headings = _headings(metadata.schema.to_arrow_schema())
     pieces, groups, n_rows = [], [], 0
     for group in range(metadata.num_row_groups):
         groups.append(group)
@@ -44,56 +41,49 @@ def open_parquet(path: Path) -> tuple[list[str], list[ParquetPiece]]:
         if n_rows >= _PIECE_ROWS or group == metadata.num_row_groups - 1:
             pieces.append(ParquetPiece(path, groups, 4 * metadata.num_columns * n_rows))
             groups, n_rows = [], 0
-    names = metadata.schema.to_arrow_schema().names
-    return [name for name in names if not name.startswith("__index_level_")], pieces
+    return Contents(headings, pieces, n_rows=metadata.num_rows)
 
 
 @dataclass(frozen=True)
-class FcsPiece:
+class FeatherPiece:
     path: Path
-    headings: list[str]
+    batches: range
     size: int
 
     def tables(self, kinds: Kinds) -> Iterator[pa.Table]:
-        # Widening a signalling NaN warns, though it is missing like any other.
-        with _opened_fcs(self.path) as data, np.errstate(invalid="ignore"):
-            events = data.as_array()
-        table = pa.table({name: events[:, self.headings.index(name)] for name in kinds})
-        yield conform(table, kinds)
+        with _trusting_metadata(), pa.OSFile(str(self.path)) as source:
+            fields = sorted(map(pa.ipc.open_file(source).schema.names.index, kinds))
+            options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+            file, n_rows = pa.ipc.open_file(source, options=options), rows_per_table(len(kinds))
+            for batch in map(file.get_batch, self.batches):
+                batch.validate()
+                for start in range(0, len(batch), n_rows):
+                    yield _validated(batch[start : start + n_rows], kinds)
 
 
-def open_fcs(path: Path) -> tuple[list[str], dict[str, str], list[FcsPiece]]:
-    """Return the stains as headings, the detectors as their other names, and the one piece."""
-    with _opened_fcs(path, only_text=True) as data:
-        detectors, stains = data.pnn_labels, [stain.strip() for stain in data.pns_labels]
-        _check_storage(data.text, len(detectors))
-    counts = Counter(stains)
-    headings = [
-        stain if stain and counts[stain] == 1 and stain not in detectors else detector
-        for detector, stain in zip(detectors, stains, strict=True)
-    ]
-    aliases = dict(zip(detectors, headings, strict=True))
-    return headings, aliases, [FcsPiece(path, headings, data.file_size)]
+def open_feather(path: Path) -> Contents:
+    with _trusting_metadata(), pa.OSFile(str(path)) as source:
+        file = pa.ipc.open_file(source)
+        headings, n_batches = _headings(file.schema), file.num_record_batches
+    batch_bytes = path.stat().st_size // max(n_batches, 1) + 1
+    step = max(_PIECE_BYTES // batch_bytes, 1)
+    shares = [range(n_batches)[start : start + step] for start in range(0, n_batches, step)]
+    return Contents(headings, [FeatherPiece(path, own, len(own) * batch_bytes) for own in shares])
 
 
-def _check_storage(text: dict[str, str], n_channels: int) -> None:
-    """Refuse what FlowIO would misread, with a warning at most."""
-    if text["byteord"] not in _BYTE_ORDERS:
-        raise ValueError(f"its byte order is {text['byteord']!r}")
-    if text.get("mode", "L").upper() != "L":
-        raise ValueError("it holds histograms, not a list of cells")
-    widths = {int(text[f"p{channel + 1}b"]) for channel in range(n_channels)}
-    if text["datatype"].lower() == "i" and (odd := widths - {8, 16, 32}):
-        raise ValueError(f"its integers have {min(odd)} bits, not 8, 16 or 32")
+def _headings(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if not name.startswith("__index_level_")]
+
+
+def _validated(batch: pa.RecordBatch, kinds: Kinds) -> pa.Table:
+    batch.validate(full=True)  # Arrow would follow a damaged offset out of bounds
+    return conform(pa.Table.from_batches([batch]), kinds)
 
 
 @contextmanager
-def _opened_fcs(path: Path, only_text: bool = False) -> Iterator[Any]:
-    flowio = import_extra("flowio", extra="io")
-    # FlowIO trusts the keywords, so a wrong one fails wherever it is first used.
-    failures = ArithmeticError, EOFError, LookupError, NotImplementedError, TypeError, ValueError
+def _trusting_metadata() -> Iterator[None]:
+    """Arrow trusts the file's description of itself, and a wrong one fails in many ways."""
     try:
-        with path.open("rb") as file:
-            yield flowio.FlowData(file, only_text=only_text)
-    except (flowio.exceptions.FlowIOException, *failures) as error:
-        raise ValueError(f"The FCS file is truncated or cannot be read ({error}).") from error
+        yield
+    except (pa.ArrowException, KeyError, UnicodeError) as error:
+        raise ValueError(f"The file is damaged or cannot be read ({error}).") from error

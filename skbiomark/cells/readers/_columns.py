@@ -1,10 +1,14 @@
 """What every source of cells offers, and the two kinds of column that it gives."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal, Protocol, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeAlias
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 # "either" leaves a column as it is stored, which in a text file is unread text.
 Kind: TypeAlias = Literal["number", "label", "either"]
@@ -26,6 +30,23 @@ class Piece(Protocol):
         """Yield the given columns, a bounded number of rows at a time."""
 
 
+@dataclass(frozen=True)
+class ReadOptions:
+    encoding: str
+    decimal: str | None
+    compensate: Any
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What opening a file tells. `n_rows` is 0 if that is not known."""
+
+    headings: list[str]
+    parts: Sequence[Piece]
+    aliases: dict[str, str] = field(default_factory=dict)
+    n_rows: int = 0
+
+
 def rows_per_table(n_columns: int) -> int:
     return max(min(_VALUES_PER_TABLE // n_columns, _MOST_ROWS_PER_TABLE), 1)
 
@@ -33,6 +54,19 @@ def rows_per_table(n_columns: int) -> int:
 def is_text(dtype: pa.DataType) -> bool:
     dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
     return dtype in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def group_rows(columns: Sequence[Any]) -> tuple[NDArray[np.intp], list[tuple[str, ...]]]:
+    """Number the rows by their labels, and spell each combination as text. Missing is ""."""
+    codes, groups = np.zeros(len(columns[0]), np.intp), list[tuple[str, ...]]([()])
+    for column in columns:
+        encoded = pc.dictionary_encode(column if is_text(column.type) else column.cast(pa.string()))
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        labels = [*encoded.dictionary.fill_null("").to_pylist(), ""]
+        own = encoded.indices.fill_null(len(labels) - 1).to_numpy()
+        codes, pairs = pd.factorize(codes * len(labels) + own)
+        groups = [(*groups[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
+    return codes, groups
 
 
 def conform(table: pa.Table, kinds: Kinds) -> pa.Table:
@@ -43,9 +77,9 @@ def conform(table: pa.Table, kinds: Kinds) -> pa.Table:
 def _conformed(column: pa.ChunkedArray, name: str, kind: Kind) -> pa.ChunkedArray:
     dtype = column.type
     if kind != "number" and is_text(dtype):
-        if kind == "label" and not pa.types.is_dictionary(dtype):
-            column = pc.dictionary_encode(column)
-        return column.cast(LABELS if kind == "label" else pa.string())
+        if kind == "either" and not pa.types.is_dictionary(dtype):
+            return column.cast(pa.string())
+        return pc.dictionary_encode(column).cast(LABELS)
     if pa.types.is_dictionary(dtype):
         column, dtype = column.cast(dtype.value_type), dtype.value_type
     if kind != "number":

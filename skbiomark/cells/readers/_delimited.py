@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import IO, AnyStr
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ import pyarrow.csv
 from ..._ext.cells.delimited import read_fields
 from ._cells import NULL_SPELLINGS, CellError, as_labels, as_numbers, as_text
 from ._columns import LABELS, Kinds
-from ._dialect import Dialect, open_text, undecodable
+from ._dialect import LONGEST_LINE, Dialect, open_text, undecodable
 
 _PIECE_BYTES = 8 << 20
 _TAIL_BYTES = 1 << 14
@@ -44,15 +45,17 @@ class TextPiece:
     size: int
 
     def tables(self, kinds: Kinds) -> Iterator[pa.Table]:
+        twins = self.dialect.twins
+        stored = {each: kind for name, kind in kinds.items() for each in twins.get(name, [name])}
         for chunk, position in self._chunks():
             try:
-                table = _parse(chunk, self.dialect, kinds)
+                table = _parse(chunk, self.dialect, stored)
             except _LineError as error:
                 line = self._lines_before(position) + error.line
                 raise ValueError(str(error).replace("{}", f"line {line:,}", 1)) from None
             except UnicodeError:
                 raise undecodable(self.dialect.path, self.dialect.encoding) from None
-            yield table
+            yield pa.table({name: _one_of(table, name, twins.get(name, [name])) for name in kinds})
 
     def _chunks(self) -> Iterator[tuple[bytes, int]]:
         """Yield whole lines as UTF-8, and how many bytes or characters come before them."""
@@ -60,16 +63,16 @@ class TextPiece:
         if dialect.offset is not None:
             with dialect.path.open("rb") as file:
                 file.seek(self.start + self.size - 1)
-                stop = file.tell() + len(file.readline())
+                stop = file.tell() + len(_rest_of_line(file))
                 file.seek(self.start - 1)
-                start = file.tell() + len(file.readline())
+                start = file.tell() + len(_rest_of_line(file))
                 if start < stop:
                     yield file.read(stop - start), start
             return
         try:
             with open_text(dialect.path, dialect.encoding) as text:
                 position = sum(map(len, islice(text, dialect.n_header_lines)))
-                while chunk := text.read(_PIECE_BYTES) + text.readline():
+                while chunk := text.read(_PIECE_BYTES) + _rest_of_line(text):
                     if dialect.multiline and chunk.count('"') % 2:
                         chunk += _rest_of_quote(text)
                     yield chunk.encode(), position
@@ -95,13 +98,30 @@ class _LineError(ValueError):
         self.line = line
 
 
+def _rest_of_line(file: IO[AnyStr]) -> AnyStr:
+    if len(line := file.readline(LONGEST_LINE)) == LONGEST_LINE:
+        raise ValueError(f"A line has over {LONGEST_LINE:,} characters.")
+    return line
+
+
 def _rest_of_quote(text: io.TextIOWrapper) -> str:
-    lines = []
-    for line in islice(text, 1000):
-        lines.append(line)
+    rest = ""
+    while len(rest) < LONGEST_LINE and (line := _rest_of_line(text)):
+        rest += line
         if line.count('"') % 2:
             break
-    return "".join(lines)
+    return rest
+
+
+def _one_of(table: pa.Table, name: str, headings: list[str]) -> pa.ChunkedArray:
+    """Return a column that may be written several times, if it is the same each time."""
+    first, *others = (table[heading] for heading in headings)
+    if not all(first.to_pandas().equals(other.to_pandas()) for other in others):
+        raise ValueError(
+            f"It has {len(headings)} columns named {name!r}, which differ. Rename them, or ask for "
+            f"one as {headings[0]!r}."
+        )
+    return first
 
 
 def _refuse_totals(chunk: bytes) -> None:
@@ -210,8 +230,9 @@ def _may_hide_filler(chunk: bytes, table: pa.Table, dialect: Dialect) -> bool:
 def _blank_out_filler(chunk: bytes, dialect: Dialect) -> bytes:
     """Empty the rows with no value and the repeats of the header, keeping the lines' numbers."""
     chunk = b"\n" + chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n"
-    header = b"(?:\xef\xbb\xbf)?" + re.escape(dialect.header)
-    return re.sub(b'\n(?:(?:[ \t,;]|"")+|' + header + b")(?=\n)", b"\n", chunk)[1:]
+    header = b"(?:\xef\xbb\xbf)?" + re.escape(b"\n".join(dialect.header.splitlines()))
+    filler = b'\n(?:(?:[ \t,;]|"")++|' + header + b")(?=\n)"
+    return re.sub(filler, lambda found: b"\n" * found[0].count(b"\n"), chunk)[1:]
 
 
 def _rows(chunk: bytes, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:

@@ -5,18 +5,21 @@ import csv
 import io
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from ..._core.text.delimiters import DELIMITERS, find_delimiter
 from ..._core.text.numbers import clean_number, decimal_mark
-from ..._core.text.spelling import encoding_error, plain_text
+from ..._core.text.spelling import encoding_error, key, plain_text
 from ._cells import is_number
 from ._formats import names_an_id
 
 _HEAD_LINES = 60
-_LONGEST_LINE = 4_000_000
+LONGEST_LINE = 4_000_000
+_HEAD_CHARACTERS = 4 * LONGEST_LINE
+_MOST_COLUMNS = 50_000
 COMPRESSED = (".gz", ".bz2", ".zst")
 
 Row = list[str]
@@ -24,18 +27,28 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Dialect:
-    """`decimal` is None until some number shows it. `offset` is None if bytes cannot be split."""
+    """`decimal` is None until some number shows it. `offset` is None if bytes cannot be split.
+
+    A heading that repeats is given its column's number, and `twins` lists those by their own name.
+    """
 
     path: Path
     encoding: str
     delimiter: str
     decimal: str | None
     headings: list[str]
+    twins: dict[str, list[str]]
     header: bytes
     n_header_lines: int
     offset: int | None
     percentages: frozenset[str]
     multiline: bool
+
+    @property
+    def names(self) -> list[str]:
+        """The headings as they are written, with each repeated one once."""
+        written = {each: name for name, own in self.twins.items() for each in own}
+        return list(dict.fromkeys(written.get(heading, heading) for heading in self.headings))
 
 
 def open_text(path: Path, encoding: str, errors: str = "strict") -> io.TextIOWrapper:
@@ -47,7 +60,8 @@ def undecodable(path: Path, encoding: str) -> ValueError:
     """Return the error that names the first line that is not in this encoding."""
     try:
         with open_text(path, encoding, "replace") as text:
-            line = next((i for i, each in enumerate(text, 1) if "\ufffd" in each), 1)
+            lines = iter(partial(text.readline, LONGEST_LINE), "")
+            line = next((i for i, each in enumerate(lines, 1) if "\ufffd" in each), 1)
     except UnicodeError:  # UTF-16 with no byte-order mark
         line = 1
     return encoding_error(line, encoding)
@@ -61,21 +75,17 @@ def sniff(path: Path, encoding: str, decimal: str | None) -> tuple[Dialect, dict
     n_bytes = [len(line.encode()) for line in lines]
     lines[0] = lines[0].removeprefix("\ufeff")
 
-    delimiter = find_delimiter(lines)
-    rows = _split(lines, delimiter)
-    if (start := _find_header(rows)) is None:  # a single column, or no header at all
-        delimiter, rows = "\t", _split(lines, "\t")
-        start = min(rows)
-        if any(mark in lines[start] for mark in DELIMITERS) or is_number(lines[start].strip()):
-            raise ValueError(f"None of the first {_HEAD_LINES} lines names every column.")
-    body = [row for at, row in rows.items() if at > start and row != rows[start]]
-    stop = start + 1 + sum(cell.count("\n") for cell in rows[start])
-    headings = _headings(rows[start], body)
+    delimiter, rows, start = _find_table(lines)
+    header, last = _joined_header(rows, start)
+    body = [row for at, row in rows.items() if at > last and row not in (rows[start], rows[last])]
+    stop = last + 1 + sum(cell.count("\n") for cell in rows[last])
+    headings, twins = _told_apart(_headings(header, body))
     body = [row for row in body if len(row) == len(headings)]
     sample = {name: [row[i].strip() for row in body] for i, name in enumerate(headings)}
     if _starts_with_units(sample):
-        line = min(at for at in rows if at > start) + 1
+        line = min(at for at in rows if at > last) + 1
         raise ValueError(f"Line {line} holds units or notes, and is not a cell. Delete it.")
+    sample |= {name: sample[own[0]] for name, own in twins.items()}
     if decimal is None:
         numbers = {
             name: [cell.rstrip("% ") for cell in cells]
@@ -91,6 +101,7 @@ def sniff(path: Path, encoding: str, decimal: str | None) -> tuple[Dialect, dict
         delimiter,
         decimal,
         headings,
+        twins,
         header="".join(lines[start:stop]).rstrip("\r\n").encode(),
         n_header_lines=stop,
         offset=sum(n_bytes[:stop]) if seekable and not multiline else None,
@@ -100,16 +111,51 @@ def sniff(path: Path, encoding: str, decimal: str | None) -> tuple[Dialect, dict
     return dialect, sample
 
 
+def _find_table(lines: list[str]) -> tuple[str, dict[int, Row], int]:
+    """Return the delimiter, the rows by line, and the header's line."""
+    delimiter = find_delimiter(lines)
+    if max(line.count(delimiter) for line in lines) >= _MOST_COLUMNS:
+        raise ValueError(f"The file has over {_MOST_COLUMNS:,} columns. Cells belong in rows.")
+    rows = _split(lines, delimiter)
+    if (start := _find_header(rows)) is None:  # a single column, or no header at all
+        delimiter, rows = "\t", _split(lines, "\t")
+        start = min(rows)
+        if any(mark in lines[start] for mark in DELIMITERS) or is_number(lines[start].strip()):
+            raise ValueError(f"None of the first {_HEAD_LINES} lines names every column.")
+    return delimiter, rows, start
+
+
+def _joined_header(rows: dict[int, Row], start: int) -> tuple[Row, int]:
+    """CellProfiler may name the objects in one line and their measurements in the next."""
+    below = min((at for at in rows if at > start), default=start)
+    pairs = list(zip(rows[start], rows[below], strict=False))
+    if ("image", "imagenumber") not in [(key(owner), key(name)) for owner, name in pairs]:
+        return rows[start], start
+    return ["_".join(filter(None, map(str.strip, pair))) for pair in pairs], below
+
+
+def _told_apart(names: Row) -> tuple[Row, dict[str, Row]]:
+    counts, headings = Counter(names), []
+    twins: dict[str, Row] = {}
+    for number, name in enumerate(names, 1):
+        if name and counts[name] > 1:
+            twins.setdefault(name, []).append(name := f"{name} (column {number})")
+        headings.append(name)
+    return headings, twins
+
+
 def _head(path: Path, encoding: str) -> list[str]:
     lines: list[str] = []
     try:
         with open_text(path, encoding) as text:
-            while len(lines) < _HEAD_LINES and (line := text.readline(_LONGEST_LINE)):
+            while len(lines) < _HEAD_LINES and (line := text.readline(LONGEST_LINE)):
                 if "\0" in line:
                     raise encoding_error(len(lines) + 1, encoding)
-                if len(line) == _LONGEST_LINE:
+                if len(line) == LONGEST_LINE:
                     raise ValueError(f"Line {len(lines) + 1} has over {len(line):,} characters.")
                 lines.append(line)
+                if sum(map(len, lines)) > _HEAD_CHARACTERS:
+                    break
     except UnicodeError:
         raise undecodable(path, encoding) from None
     if not "".join("".join(lines).split()).strip(f'\ufeff"{DELIMITERS}'):

@@ -1,13 +1,12 @@
-"""Find the files of a study, and give their columns the names that callers use."""
+"""Open a file of cells, and give its columns the names that callers use."""
 
-import glob
-import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,30 +14,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.inputs.columns import absent_column
-from ..._core.messages import name_some
-from ..._core.text.numbers import check_decimal
 from ..._core.text.spelling import key
-from ._binary import open_fcs, open_parquet
-from ._columns import LABELS, Kind, Kinds, Piece, conform
+from ._binary import open_feather, open_parquet
+from ._columns import LABELS, Contents, Kind, Kinds, Piece, ReadOptions, conform, group_rows
 from ._delimited import text_pieces
-from ._dialect import COMPRESSED, Dialect, sniff
-from ._formats import FORMATS, NUMBERED_PER_FILE, find_roles
+from ._dialect import Dialect, sniff
+from ._fcs import open_fcs
+from ._formats import NUMBERED_PER_FILE, find_roles, image_stand_in, refuse_summaries
 
-FilePath = str | os.PathLike[str]
+# Some columns, and the combinations of their labels whose rows are left out.
+Exclusion: TypeAlias = tuple[Sequence[str], frozenset[tuple[str, ...]]]
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".fcs")
 _OTHER_FORMATS = {
     b"PK\x03\x04": "This is a workbook or a zip archive. Save or unpack it as CSV.",
     b"\xd0\xcf\x11\xe0": "This is a workbook. Save it as CSV.",
+    b"FEA1": "This is Feather version 1. Save it again with a current Arrow.",
     b"\x89HDF": "This is HDF5. Open it with anndata.read_h5ad(path, backed='r') and pass that.",
 }
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a column comes from: the mean of its headings or, where they give nothing, `fill`."""
+    """Where a column comes from: a heading, or the mean of two.
+
+    Its gaps are filled from the heading in `stand_in`, and then with `fill`.
+    """
 
     headings: tuple[str, ...] = ()
+    stand_in: tuple[str, ...] = ()
     fill: str | None = None
     prefix: str = ""
 
@@ -51,17 +54,23 @@ class FilePiece:
     piece: Piece
     origins: Mapping[str, Origin]
     any_heading: str
+    exclusions: Sequence[Exclusion]
 
     @property
     def size(self) -> int:
         return self.piece.size
 
     def tables(self, kinds: Kinds) -> Iterator[pa.Table]:
+        labels: Kinds = {name: "label" for names, _ in self.exclusions for name in names}
         stored: dict[str, Kind] = {}
-        for name, kind in sorted(kinds.items(), key=lambda item: item[1] == "number"):
-            stored |= dict.fromkeys(self.origins[name].headings, kind)
+        for name, kind in sorted({**labels, **kinds}.items(), key=lambda item: item[1] == "number"):
+            stored |= dict.fromkeys(self.origins[name].headings + self.origins[name].stand_in, kind)
         with reading(self.path):
             for table in self.piece.tables(stored or {self.any_heading: "either"}):
+                for names, excluded in self.exclusions:
+                    codes, found = group_rows([_derive(table, self.origins[n]) for n in names])
+                    if not excluded.isdisjoint(found):
+                        table = table.filter(np.array([k not in excluded for k in found])[codes])
                 columns = {name: _derive(table, self.origins[name]) for name in kinds}
                 yield conform(pa.table(columns), kinds)
 
@@ -71,12 +80,28 @@ class CellFile:
     """`columns` is what a full reading gives. `aliases` are other names that callers may use."""
 
     path: Path
-    headings: list[str]
+    contents: Contents
     columns: dict[str, Origin]
     aliases: dict[str, Origin]
-    parts: Sequence[Piece]
     dialect: Dialect | None
+    exclusions: Sequence[Exclusion] = ()
     _folded: dict[str, list[Origin]] = field(default_factory=dict)
+
+    @property
+    def headings(self) -> list[str]:
+        return self.contents.headings
+
+    @property
+    def names_images(self) -> bool:
+        """Whether a column names the images in a way that holds beyond this file."""
+        return bool(self.columns["image"].headings) and not self.columns["image"].prefix
+
+    @property
+    def is_inform(self) -> bool:
+        return self.find("Cell X Position") is not None
+
+    def without(self, names: Sequence[str], labels: frozenset[tuple[str, ...]]) -> Self:
+        return replace(self, exclusions=[*self.exclusions, (names, labels)]) if labels else self
 
     def find(self, name: str) -> Origin | None:
         """Look a name up as it is, and then in any letter case."""
@@ -91,14 +116,21 @@ class CellFile:
     def pieces(self, names: Iterable[str]) -> list[FilePiece]:
         origins, counts = {}, Counter(self.headings)
         with reading(self.path):
-            for name in names:
+            for name in [*names, *(each for own, _ in self.exclusions for each in own)]:
                 if (origin := self.find(name)) is None:
                     raise absent_column(name, self.columns, "It")
                 for heading in origin.headings:
                     if counts[heading] > 1:
                         raise ValueError(f"It has {counts[heading]} columns named {heading!r}.")
                 origins[name] = origin
-        return [FilePiece(self.path, part, origins, self.headings[0]) for part in self.parts]
+        return [
+            FilePiece(self.path, part, origins, self.headings[0], self.exclusions)
+            for part in self.contents.parts
+        ]
+
+    def tables(self, kinds: Kinds) -> Iterator[pa.Table]:
+        for piece in self.pieces(kinds):
+            yield from filter(len, piece.tables(kinds))
 
     def is_written(self, name: str) -> bool:
         """Tell whether a column is spelled in a text file or a path, where ids have no type."""
@@ -122,97 +154,56 @@ def reading(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: The file is truncated or damaged ({error}).") from None
 
 
-def open_files(
-    paths: FilePath | Iterable[FilePath], encoding: str, decimal: str | None
-) -> list[CellFile]:
-    """Read the headings of files, folders and patterns."""
-    check_decimal(decimal)
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    listed = [Path(os.path.abspath(path)) for each in given for path in _expand(each)]
-    if not listed:
-        raise ValueError("The list of files is empty.")
-    counts = Counter(path.resolve() for path in listed)
-    if repeated := [str(path) for path, count in counts.items() if count > 1]:
-        raise ValueError(f"Some files are listed twice: {name_some(repeated)}.")
-    files = []
-    for path, image in zip(listed, _image_names(listed), strict=True):
-        with reading(path):
-            files.append(_open(path, image, encoding, decimal, len(listed) > 1))
-    return files
-
-
-def _expand(given: FilePath) -> list[Path]:
-    path = Path(given).expanduser()
-    if path.is_dir():
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if _bare(file).suffix.lower() in _SUFFIXES
-            and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-            and file.is_file()
-        ]
-        endings = tuple(each.file_ending for each in FORMATS.values() if each.file_ending)
-        found = [file for file in found if _bare(file).name.endswith(endings)] or found
-        if not found:
-            raise FileNotFoundError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}.")
-        return found
-    if path.exists():
-        return [path]
-    if not (matches := sorted(glob.glob(str(path), recursive=True))):
-        raise FileNotFoundError(f"No file matches {str(path)!r}.")
-    return [file for match in matches for file in _expand(match)]
-
-
-def _bare(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix in COMPRESSED else path
-
-
-def _image_names(paths: list[Path]) -> list[str]:
-    """Name each file by its stem or, if stems repeat, by as much of its path as differs."""
-    stems = [_bare(path).stem for path in paths]
-    if len(set(stems)) == len(paths):
-        return stems
-    root = os.path.commonpath(paths)
-    names = [_bare(path).with_suffix("").relative_to(root).as_posix() for path in paths]
-    if len(set(names)) == len(paths):
-        return names
-    return [path.relative_to(root).as_posix() for path in paths]
-
-
-def _open(path: Path, image: str, encoding: str, decimal: str | None, several: bool) -> CellFile:
+def open_file(path: Path, image: str, options: ReadOptions, several: bool) -> list[CellFile]:
+    """Return the file, or each of the samples that an FCS file holds. `image` is its own name."""
     with path.open("rb") as file:
         magic = file.read(6)
-    parts: Sequence[Piece]
-    sample: dict[str, list[str]] = {}
-    others: dict[str, str] = {}
-    dialect, partitions = None, {}
-    if magic.startswith(b"PAR1"):
-        headings, parts = open_parquet(path)
-        partitions = _partition_values(path)
-    elif magic.startswith((b"FCS2.", b"FCS3.")):
-        headings, others, parts = open_fcs(path)
-    elif problem := _OTHER_FORMATS.get(magic[:4]):
+    if magic.startswith((b"FCS2.", b"FCS3.")):
+        samples = open_fcs(path, options.compensate)
+        names = [image] if len(samples) == 1 else [f"{image}:{i + 1}" for i in range(len(samples))]
+        return [_named(path, *each, several) for each in zip(samples, names, strict=True)]
+    if np.ndim(options.compensate):
+        raise ValueError("A matrix in `compensate` applies only to FCS files.")
+    if magic.startswith((b"PAR1", b"ARROW1")):
+        contents = open_parquet(path) if magic.startswith(b"PAR1") else open_feather(path)
+        cells = _named(path, contents, image, several)
+        values = {n: v for n, v in _partition_values(path).items() if n not in cells.headings}
+        cells.columns.update({name: Origin(fill=value) for name, value in values.items()})
+        return [cells]
+    if problem := _OTHER_FORMATS.get(magic[:4]):
         raise ValueError(problem)
-    else:
-        dialect, sample = sniff(path, encoding, decimal)
-        headings, parts = dialect.headings, text_pieces(dialect)
-    if not headings:
-        raise ValueError("The file has no columns.")
+    dialect, sample = sniff(path, options.encoding, options.decimal)
+    refuse_summaries(sample)
+    cells = _named(path, Contents(dialect.names, text_pieces(dialect)), image, several, sample)
+    cells.aliases.update({name: Origin((name,)) for name in dialect.headings if name})
+    return [replace(cells, dialect=dialect)]
 
-    stored = {heading: Origin((heading,)) for heading in headings if heading}
+
+def _named(
+    path: Path,
+    contents: Contents,
+    image: str,
+    several: bool,
+    sample: Mapping[str, list[str]] | None = None,
+) -> CellFile:
+    """Find the standard columns. `sample` holds a text file's first cells."""
+    stored = {heading: Origin((heading,)) for heading in contents.headings if heading}
+    if not stored:
+        raise ValueError("The file has no columns.")
     roles = {role: Origin(found) for role, found in find_roles(list(stored)).items()}
-    named_by = roles["image"].headings[0] if "image" in roles else None
-    if named_by is None or (named_by in sample and not any(sample[named_by])):
-        roles["image"] = replace(roles.get("image", Origin()), fill=image)
-    elif several and key(named_by) == NUMBERED_PER_FILE:
-        roles["image"] = replace(roles["image"], prefix=f"{image}:")
+    origin = roles.get("image", Origin())
+    if origin.headings:
+        origin = replace(origin, stand_in=image_stand_in(list(stored), origin.headings[0]))
+    sources = origin.headings + origin.stand_in
+    if not any(sample is None or any(sample[heading]) for heading in sources):
+        origin = replace(origin, fill=image)
+    elif several and key(sources[0]) in NUMBERED_PER_FILE:
+        origin = replace(origin, prefix=f"{image}:")
+    roles["image"] = origin
     renamed = {origin.headings for origin in roles.values()}
     columns = roles | {name: each for name, each in stored.items() if each.headings not in renamed}
-    columns |= {
-        name: Origin(fill=value) for name, value in partitions.items() if name not in stored
-    }
-    aliases = stored | {other: stored[heading] for other, heading in others.items()}
-    return CellFile(path, headings, columns, aliases, parts, dialect)
+    aliases = stored | {other: stored[heading] for other, heading in contents.aliases.items()}
+    return CellFile(path, contents, columns, aliases, None)
 
 
 def _partition_values(path: Path) -> dict[str, str | None]:
@@ -235,6 +226,9 @@ def _derive(table: pa.Table, origin: Origin) -> pa.ChunkedArray:
     column = table[origin.headings[0]]
     if len(origin.headings) == 2:
         return pc.divide(pc.add(column, table[origin.headings[1]]), 2.0)
+    for heading in origin.stand_in:
+        if column.null_count:
+            column = pc.coalesce(column.cast(pa.string()), table[heading].cast(pa.string()))
     if origin.fill is not None:
         return column.cast(pa.string()).fill_null(origin.fill)
     if origin.prefix:

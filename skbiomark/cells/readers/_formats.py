@@ -18,7 +18,6 @@ class Format:
 
     signature: str
     roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    file_ending: str = ""  # tells its cell tables from the other files in a folder
 
 
 FORMATS = {
@@ -31,7 +30,6 @@ FORMATS = {
             "x": ["cellxposition"],
             "y": ["cellyposition"],
         },
-        file_ending="cell_seg_data.txt",
     ),
     "QuPath": Format(
         r"centroidx\w{0,3}",
@@ -55,23 +53,45 @@ FORMATS = {
         },
     ),
     "MCMICRO": Format("xcentroid", {"image": ["imageid"], "x": ["xcentroid"], "y": ["ycentroid"]}),
+    # With several kinds of object in one file, each heading begins with its object's name.
     "CellProfiler": Format(
-        "objectnumber",
+        r"\w*objectnumber",
         {
-            "slide": ["metadataslide"],
-            "image": ["imagenumber"],
-            "x": ["locationcenterx", "areashapecenterx"],
-            "y": ["locationcentery", "areashapecentery"],
+            "slide": ["(image)?metadataslide"],
+            "image": ["(image)?imagenumber"],
+            "x": ["locationcenterx", "areashapecenterx", r"\w+(location|areashape)centerx"],
+            "y": ["locationcentery", "areashapecentery", r"\w+(location|areashape)centery"],
+        },
+    ),
+    # scikit-image counts rows first.
+    "steinbock": Format("centroid0", {"x": ["centroid1"], "y": ["centroid0"]}),
+    "CODEX": Format("xx", {"x": ["xx"], "y": ["yy"]}),
+    "Imaris": Format(
+        r"(cell|nucleus)?positionx(.m)?",
+        {
+            "x": ["(cell)?positionx(.m)?", "nucleuspositionx(.m)?"],
+            "y": ["(cell)?positiony(.m)?", "nucleuspositiony(.m)?"],
         },
     ),
 }
 PLAIN = Format("")
-NUMBERED_PER_FILE = "imagenumber"  # starts again at 1 in each file
+NUMBERED_PER_FILE = ("imagenumber", "imageimagenumber")  # these start again at 1 in each file
+# The ends of the names of inForm's tables of cells, and of the one that holds rejected fields.
+INFORM_CELLS = "cell_seg_data"
+INFORM_REJECTED = "rejected_cell_seg_data"
 
 _ID_HEADING = re.compile(
-    r"(metadata)?(subject|patient|donor|case|specimen|sample|slide|image|core|roi|region|batch|lab"
-    r"|block|tissue|phenotype|barcode|accession)(id|name|code|number|no)?|id"
+    r"((image)?metadata)?(subject|patient|donor|case|specimen|sample|slide|image|core|roi|region"
+    r"|batch|lab|block|tissue|phenotype|barcode|accession)(id|name|code|number|no)?|id"
 )
+_SUBJECT_HEADING = re.compile(
+    r"((image)?metadata)?(subject|patient|donor|case|specimen|slide)(id|name|code|number|no)?"
+    r"|sample(id)?"
+)
+_CELL_HEADING = re.compile(r"(cell|object)?id|object(number)?")
+_BOOKKEEPING = re.compile(r"|unit|category|collection|time|channel|trackid")
+# A heading's key, and the values under it that mark a row as a summary of many cells.
+_SUMMARIES = {"cellid": {"all"}, "objecttype": {"annotation", "tma core"}}
 
 
 def find_roles(headings: Sequence[str]) -> dict[str, tuple[str, ...]]:
@@ -89,6 +109,37 @@ def find_roles(headings: Sequence[str]) -> dict[str, tuple[str, ...]]:
         if found := (role,) if role in headings else next(filter(all, [*own, *known]), None):
             roles[role] = found
     return roles
+
+
+def image_stand_in(headings: Sequence[str], image: str) -> tuple[str, ...]:
+    """Return the heading that names an image where inForm leaves Annotation ID empty."""
+    names = [heading for heading in headings if key(heading) == "samplename"]
+    return tuple(names[:1]) if key(image) == "annotationid" else ()
+
+
+def refuse_summaries(sample: Mapping[str, Sequence[str]]) -> None:
+    for heading, cells in sample.items():
+        marks = _SUMMARIES.get(key(heading), ())
+        if found := next((cell for cell in cells if cell.lower() in marks), None):
+            raise ValueError(
+                f"It has rows whose {heading!r} is {found!r}. These are summaries, not cells. Pass "
+                "the table of cells: inForm's cell_seg_data.txt, or QuPath's detections."
+            )
+
+
+def names_a_subject(heading: str) -> bool:
+    return bool(_SUBJECT_HEADING.fullmatch(key(heading)))
+
+
+def names_a_cell(heading: str) -> bool:
+    return bool(_CELL_HEADING.fullmatch(key(heading)))
+
+
+def is_bookkeeping(heading: str) -> bool:
+    """Tell whether a column says where a row belongs, and measures nothing."""
+    return (
+        names_an_id(heading) or names_a_cell(heading) or bool(_BOOKKEEPING.fullmatch(key(heading)))
+    )
 
 
 def names_an_id(heading: str) -> bool:

@@ -1,6 +1,7 @@
 """Read files into one table, deciding which of their columns are numbers."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -9,12 +10,14 @@ import pyarrow.compute as pc
 from ..._core.jobs import Monitor, run_jobs
 from ..._core.text.spelling import key
 from ._cells import CODE, CellError, as_numbers, holds_text, is_number
-from ._columns import Kind, is_text
+from ._columns import Kind, Kinds, is_text
 from ._dialect import sniff
 from ._files import CellFile, FilePiece, fold
 from ._formats import ROLES, names_an_id
+from ._repeats import without_repeats
 
 _MOST_JUDGED = 2_000  # distinct values that vote on whether a column is text
+_VALUE_BYTES = 8  # a number, or the place of a string
 _TRUTH = {"true", "false"}
 
 
@@ -24,6 +27,7 @@ def read_whole(
     optional: Sequence[str] | None,
     numbers: Collection[str],
     text: Collection[str],
+    max_gb: float,
     n_jobs: int | None,
 ) -> pd.DataFrame:
     """Read `required` from every file and `optional`, by default all, from those that have it."""
@@ -33,23 +37,62 @@ def read_whole(
     _check_units(files, names)
     kinds = _first_kinds(files, names, text)
     kinds.update(dict.fromkeys(numbers, "number"))
-    owners, pieces = [], []
     for file in files:
-        own = file.pieces(name for name in names if name in required or file.find(name))
-        owners += [file] * len(own)
-        pieces += own
+        file.pieces(required)  # refuses an absent column before anything is read
+    parts = _read_parts(without_repeats(files, kinds, n_jobs), kinds, max_gb, n_jobs)
+    # Column by column, so that each one's pieces are freed as it is finished.
+    columns = {}
+    for name in names:
+        pieces = [(file, own.pop(name)) for file, own in parts]
+        columns[name] = _joined(name, kinds[name], pieces).to_pandas()
+    return pd.DataFrame(columns, copy=False)
 
-    def read(piece: FilePiece, monitor: Monitor) -> list[pa.Table]:
-        tables = list(piece.tables({name: kinds[name] for name in piece.origins}))
+
+def _read_parts(
+    files: list[CellFile], kinds: Kinds, max_gb: float, n_jobs: int | None
+) -> list[tuple[CellFile, dict[str, pa.ChunkedArray]]]:
+    spent: list[int] = []
+
+    def check(n_bytes: int) -> None:
+        if n_bytes > max_gb * 1e9:
+            raise ValueError(
+                f"The table would take over max_gb={max_gb:g} GB of memory. cell_quantiles and the "
+                "other summaries stream the same paths, whatever their size. Or read fewer columns "
+                "with `markers`, or raise max_gb."
+            )
+
+    def read(item: tuple[CellFile, FilePiece], monitor: Monitor) -> list[dict[str, Any]]:
+        tables = []
+        for table in item[1].tables({n: kind for n, kind in kinds.items() if item[0].find(n)}):
+            spent.append(len(table) * _VALUE_BYTES * len(kinds) + sum(map(_text_bytes, table)))
+            check(sum(spent))
+            gaps = dict.fromkeys(kinds, pa.chunked_array([pa.nulls(len(table))]))
+            tables.append(gaps | dict(zip(table.column_names, table.columns, strict=True)))
+            monitor.advance(0)
         monitor.advance(1)
         return tables
 
-    read_tables = run_jobs(read, pieces, n_jobs, "Reading cells", len(pieces))
-    parts = [(file, t) for file, tables in zip(owners, read_tables, strict=True) for t in tables]
-    if not any(len(table) for _, table in parts):
+    n_known_rows = sum(file.contents.n_rows for file in files if not file.exclusions)
+    check(n_known_rows * _VALUE_BYTES * len(kinds))
+    items = [(file, piece) for file in files for piece in file.pieces(filter(file.find, kinds))]
+    tables = run_jobs(read, items, n_jobs, "Reading cells", len(items))
+    parts = [(file, table) for (file, _), own in zip(items, tables, strict=True) for table in own]
+    if not any(len(column) for _, table in parts for column in table.values()):
         raise ValueError(f"{files[0].path}: There are no cells under the header.")
-    columns = {name: _joined(name, kinds[name], parts) for name in names}
-    return pa.table(columns).to_pandas(use_threads=False)
+    return parts
+
+
+def _text_bytes(column: pa.ChunkedArray) -> int:
+    """Count the characters that a column has once each label is spelled out in each row."""
+    if not is_text(column.type):
+        return 0
+    lengths = [
+        pc.binary_length(chunk)
+        if chunk.type == pa.string()
+        else pc.binary_length(chunk.dictionary).take(chunk.indices)
+        for chunk in column.chunks
+    ]
+    return sum(pc.sum(each, min_count=0).as_py() for each in lengths)
 
 
 def _all_names(files: list[CellFile]) -> list[str]:
@@ -97,8 +140,10 @@ def _first_kinds(files: list[CellFile], names: list[str], text: Collection[str])
     return kinds
 
 
-def _joined(name: str, kind: Kind, parts: list[tuple[CellFile, pa.Table]]) -> pa.ChunkedArray:
-    columns = [t[name] if name in t.schema.names else pa.nulls(len(t)) for _, t in parts]
+def _joined(
+    name: str, kind: Kind, parts: list[tuple[CellFile, pa.ChunkedArray]]
+) -> pa.ChunkedArray:
+    columns = [column for _, column in parts]
     columns = [c.cast(pa.string()) if is_text(c.type) else c for c in columns]
     unread = [i for i, (f, _) in enumerate(parts) if f.dialect and columns[i].type == pa.string()]
     if kind == "either" and unread:
@@ -114,7 +159,7 @@ def _joined(name: str, kind: Kind, parts: list[tuple[CellFile, pa.Table]]) -> pa
     try:
         tables = [pa.table({name: column}) for column in columns]
         return pa.concat_tables(tables, promote_options="permissive")[name]
-    except pa.ArrowTypeError:
+    except pa.ArrowException:
         by_type = {str(c.type): file.path for c, (file, _) in zip(columns, parts, strict=True)}
         where = " and ".join(f"{dtype} in {path}" for dtype, path in by_type.items())
         raise ValueError(f"Column {name!r} has different types: {where}.") from None

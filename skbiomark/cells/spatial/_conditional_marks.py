@@ -14,6 +14,7 @@ from ..._core.jobs import Monitor, run_jobs
 from ..._core.messages import count_of
 from ..._ext.cells.pairs import CORRECTIONS, bin_moments
 from .._glossary import CELL_TERMS
+from .._sources import Cells
 from ..regions._selection import Markers
 from ..summaries._quantiles import check_pool
 from ._images import Image, Images, Window
@@ -25,7 +26,7 @@ _KERNEL_REACH = 30
 
 @fill_docstrings(CELL_TERMS)
 def conditional_mark_index(
-    cells: pd.DataFrame,
+    cells: Cells,
     *,
     subject: Hashable | None = "subject",
     markers: Markers,
@@ -50,8 +51,9 @@ def conditional_mark_index(
 
     Parameters
     ----------
-    cells : DataFrame
-        A row per cell, in any order.
+    cells : table, AnnData, path or list of paths
+        A row per cell, in any order, as for :func:`cell_quantiles`. It is held in memory. AnnData's
+        ``obsm["spatial"]`` gives the columns ``x`` and ``y``.
     subject : str or None, default="subject"
         The column of the subjects' ids. None takes the table for one image.
     {markers, order}

@@ -22,6 +22,7 @@ from ..._core.jobs import Monitor, run_jobs
 from ..._core.messages import count_of
 from ..._ext.cells.pairs import CORRECTIONS, N_LANES, sum_products
 from .._glossary import CELL_TERMS
+from .._sources import Cells
 from ..regions._selection import Markers
 from ._images import Image, Images, Pairs, Window
 
@@ -30,7 +31,7 @@ MAX_DISTANCES = 10_000
 
 @fill_docstrings(CELL_TERMS)
 def random_labeling_test(
-    cells: pd.DataFrame,
+    cells: Cells,
     *,
     subject: Hashable | None = "subject",
     markers: Markers,
@@ -56,8 +57,9 @@ def random_labeling_test(
 
     Parameters
     ----------
-    cells : DataFrame
-        A row per cell, in any order.
+    cells : table, AnnData, path or list of paths
+        A row per cell, in any order, as for :func:`cell_quantiles`. It is held in memory. AnnData's
+        ``obsm["spatial"]`` gives the columns ``x`` and ``y``.
     subject : str or None, default="subject"
         The column of the subjects' ids. None takes the table for one image.
     {markers, order}

@@ -13,7 +13,7 @@ from ..._core.arrays import Floats
 from ..._core.inputs.order import Order
 from ..._core.messages import count_of
 from ..._ext.cells.pairs import measure_pairs
-from .._sources import Source
+from .._sources import Cells, Source
 from ..regions._intensities import Regions, cell_arrays
 from ..regions._scales import Scale
 from ..regions._selection import Markers, Selection, marker_list
@@ -81,7 +81,7 @@ class Images:
     @classmethod
     def read(
         cls,
-        cells: pd.DataFrame,
+        source: Cells,
         subject: Hashable | None,
         markers: Markers,
         order: Order | None,
@@ -93,9 +93,8 @@ class Images:
         names, bounds = marker_list(markers), _checked_window(window)
         if subject is None and (roi is not None or order is not None):
             raise ValueError("subject=None means one image, so roi and order do not apply.")
-        if not isinstance(cells, pd.DataFrame):
-            kind = type(cells).__name__
-            raise TypeError(f"cells must be a pandas DataFrame with a row per cell, not {kind}.")
+        ids = [name for name in (subject, roi) if name is not None]
+        cells = Source(source).collect(ids, [*names, *coordinates])
         is_single = subject is None
         if is_single:
             cells, subject = cells.assign(image_=0), "image_"
@@ -106,8 +105,8 @@ class Images:
                     f"Column {name!r} is missing for {count_of(missing, 'cell')}. Spatial "
                     "statistics need each cell's position and intensities: remove those rows."
                 )
-        source = Source(cells, None, None, "utf-8")
-        columns = summarize_cells(source, selection, cell_arrays, Scale(), Minimum(min_cells), None)
+        minimum = Minimum(min_cells)
+        columns = summarize_cells(Source(cells), selection, cell_arrays, Scale(), minimum, None)
         usable = columns[0].usable
         regions = columns[0].regions.keep(usable)
         keys = pd.DataFrame({subject: regions.subjects[regions.owners]})

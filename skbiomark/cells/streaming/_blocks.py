@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._core.jobs import Monitor
 from ..readers._columns import Kinds, Piece
 from ..readers._files import reading
-from ..readers._objects import as_frame
+from ..readers._objects import as_frame, joined_frame
 from ..regions._selection import Selection
 from ..regions._table import CellTable
 
@@ -56,13 +56,7 @@ class RowBlock:
     def group(self, kinds: Kinds, selection: Selection) -> CellTable:
         tables = [table.select(list(kinds)) for table in self.tables]
         try:
-            joined = pa.concat_tables(tables, promote_options="permissive")
-            return CellTable(as_frame(joined), selection, 1)
-        except pa.ArrowTypeError:
-            raise ValueError(
-                "The files give one column different types, such as text and integers. "
-                "Ids in text files are always text."
-            ) from None
+            return CellTable(joined_frame(tables), selection, 1)
         except ValueError:
             self._blame_file(tables, selection)
             raise

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.order import Order
 from .._glossary import CELL_TERMS
-from .._sources import Cells, Source
+from .._sources import Cells, Compensate, Source
 from ..regions._intensities import Intensities
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
@@ -38,6 +38,7 @@ def mean_intensity(
     layer: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    compensate: Compensate = True,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Return each subject's mean signal intensity.
@@ -45,7 +46,7 @@ def mean_intensity(
     Parameters
     ----------
     {cells, subject, markers, order, roi, by, pool, min_cells, too_few, keep, transform}
-    {cofactor, subject_map, layer, decimal, encoding, n_jobs}
+    {cofactor, subject_map, layer, decimal, encoding, compensate, n_jobs}
 
     Returns
     -------
@@ -65,7 +66,7 @@ def mean_intensity(
     """
     check_pool(pool, roi)
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
-    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     outcomes = summarize_cells(
         source, selection, _average, scale, Minimum(min_cells, too_few), n_jobs
     )
@@ -92,6 +93,7 @@ def share_above(
     layer: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    compensate: Compensate = True,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Return the share of each subject's cells that lie strictly above a threshold.
@@ -102,7 +104,7 @@ def share_above(
     threshold : float or mapping
         One threshold for all markers, or one for each by name, in the units that `transform` gives.
     {order, roi, by, pool, min_cells, too_few, keep, transform, cofactor, subject_map}
-    {layer, decimal, encoding, n_jobs}
+    {layer, decimal, encoding, compensate, n_jobs}
 
     Returns
     -------
@@ -122,7 +124,7 @@ def share_above(
     """
     check_pool(pool, roi)
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
-    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     limits = {marker: _threshold_of(marker, threshold) for marker in selection.markers}
     share = partial(_average, limits=limits)
     outcomes = summarize_cells(source, selection, share, scale, Minimum(min_cells, too_few), n_jobs)

@@ -60,7 +60,7 @@ def cell_counts(
     {'Treg': {'a': 1, 'b': 0}, 'Tumor': {'a': 2, 'b': 1}}
     """
     selection = Selection.of_labels(subject, roi, order, keep, subject_map, by=by)
-    source = Source(cells, None, decimal, encoding)
+    source = Source(cells, decimal=decimal, encoding=encoding, compensate=False)
     layout, sizes, _ = tally_cells(source, selection, cell_arrays, Scale(), n_jobs)
     groups = layout.by_type(sizes, by)
     counts = np.column_stack([layout.spread(sizes, of_type) for of_type in groups.values()])

@@ -13,7 +13,7 @@ from ..._core.inputs.order import Order
 from ..._core.inputs.parameters import check_choice
 from ..._core.inputs.quantile_names import Grid, probability_grid, quantile_name
 from .._glossary import CELL_TERMS
-from .._sources import Cells, Source
+from .._sources import Cells, Compensate, Source
 from ..regions._intensities import POOLS, Intensities
 from ..regions._scales import Scale
 from ..regions._selection import Keep, Markers, Selection, SubjectMap
@@ -75,6 +75,7 @@ def cell_quantiles(
     layer: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    compensate: Compensate = True,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Tabulate each subject's quantile function of each marker.
@@ -84,7 +85,7 @@ def cell_quantiles(
     Parameters
     ----------
     {cells, subject, markers, order, roi, by, probs, pool, method, min_cells, too_few, keep}
-    {transform, cofactor, subject_map, layer, decimal, encoding, n_jobs}
+    {transform, cofactor, subject_map, layer, decimal, encoding, compensate, n_jobs}
 
     Returns
     -------
@@ -113,7 +114,7 @@ def cell_quantiles(
     summary = QuantileSummary.checked(probs, method)
     check_pool(pool, roi)
     selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
-    source, scale = Source(cells, layer, decimal, encoding), Scale(transform, cofactor)
+    source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     outcomes = summarize_cells(
         source, selection, summary, scale, Minimum(min_cells, too_few), n_jobs
     )

@@ -52,7 +52,7 @@ def tally_cells(
     source: Source, selection: Selection, summary: Summary, scale: Scale, n_jobs: int | None
 ) -> tuple[Layout, NDArray[np.int64], list[Tally]]:
     """Return the groups of the result, their sizes, and each marker's tally of them."""
-    cells = source.open(selection)
+    cells = source.open(selection, n_jobs)
     if not isinstance(cells, pd.DataFrame):
         from ..streaming._passes import tally_stream
 
