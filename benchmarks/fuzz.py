@@ -34,13 +34,13 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.common import shared_folder
-from skbiomark.cells import read_cells
+from skbiomark.cells import cell_quantiles, read_cells
 from skbiomark.multiplex import PlateWarning, read_plates
 from skbiomark.multiplex.readers._sheets import read_sheets
 from skbiomark.titer import parse_titers
 
 HANG_SECONDS = 5
-MEMORY_BYTES = 3 << 30
+MEMORY_BYTES = 2 << 30
 Rows = list[list[str]]
 
 WORDS = [
@@ -189,14 +189,21 @@ def layouts(rng: random.Random, folder: Path) -> None:
 @cache
 def binary_cells() -> dict[str, bytes]:
     events, fcs = np.arange(60.0).reshape(20, 3), io.BytesIO()
-    flowio.create_fcs(fcs, events.ravel().tolist(), ["FSC", "B1", "B2"], ["", "CD3", "CD4"])
+    spill = {"spillover": "2,B1,B2,1,0.1,0.2,1"}
+    flowio.create_fcs(fcs, events.ravel().tolist(), ["FSC", "B1", "B2"], ["", "CD3", "Ki67"], spill)
+    # A shorter stain makes room for the offset of the second data set.
+    first = fcs.getvalue().replace(b"$NEXTDATA/0/", b"$NEXTDATA/%03d/" % len(fcs.getvalue()))
+    lmd = first.replace(b"/CD3/", b"/T/").replace(b"FCS3.1", b"FCS2.0") + fcs.getvalue()
+    feather = io.BytesIO()
     table = pd.DataFrame(events, columns=["x", "y", "Ki67"]).assign(subject=list("ab") * 10)
     text = gzip.compress(table.to_csv().encode(), mtime=0)
-    return {"cells.fcs": fcs.getvalue(), "cells.parquet": table.to_parquet(), "cells.csv.gz": text}
+    table.astype({"subject": "category"}).assign(note="text").to_feather(feather)
+    files = {"fcs": fcs.getvalue(), "lmd": lmd, "feather": feather.getvalue(), "csv.gz": text}
+    return {f"cells.{end}": each for end, each in (files | {"parquet": table.to_parquet()}).items()}
 
 
 def cells(rng: random.Random, folder: Path) -> None:
-    if rng.random() < 0.25:
+    if rng.random() < 0.4:
         name, content = rng.choice(list(binary_cells().items()))
         paths = [save(mutate_bytes(content, rng), folder / name)]
     else:
@@ -209,7 +216,12 @@ def cells(rng: random.Random, folder: Path) -> None:
         paths = [save(content, folder / "cells.csv")]
         if rng.random() < 0.2:
             paths.insert(rng.randrange(2), save(as_text(rows, rng), folder / "intact.csv"))
-    read_cells(paths, n_jobs=1)
+    found = read_cells(paths, n_jobs=1)
+    if markers := found.select_dtypes("float").columns.tolist()[-2:]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Left out")
+            by = "phenotype" if "phenotype" in found else None
+            cell_quantiles(paths, subject="image", markers=markers, by=by, too_few="missing")
 
 
 def titers(rng: random.Random, folder: Path) -> None:
