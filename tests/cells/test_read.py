@@ -184,6 +184,12 @@ def test_numbers_with_two_readings_need_the_decimal_mark(save, delimiter):
     assert cell_quantiles(path, markers="a", probs=[1], decimal=".").iloc[0, 0] == 3243
 
 
+def test_a_percentage_does_not_turn_decimal_commas_into_thousands(save):
+    assert read_cells(save("share\ta\n0.15 %\t2.480\n")).a[0] == 2.48
+    with pytest.raises(ValueError, match="'2,480' in column 'a' can be read two ways"):
+        read_cells(save("share\ta\n0.15 %\t2,480\n"))
+
+
 LONG = "Title\nsubject,a,b\n" + "s1,1.5,2.5\n" * 3000
 
 
@@ -329,7 +335,7 @@ def test_a_repeated_column_is_read_once_if_it_is_the_same(save):
 def test_a_table_past_the_limit_is_refused_and_can_be_streamed(tmp_path, name, n_rows, label):
     table = pd.DataFrame({"subject": pd.Categorical([label] * n_rows), "a": 1.5})
     getattr(table, f"to_{name.split('.')[1]}")(path := tmp_path / name)
-    with pytest.raises(ValueError, match=r"over max_gb=0\.003 GB .* cell_quantiles .* stream"):
+    with pytest.raises(ValueError, match=r"over max_gb=0\.003 GB\. cell_quantiles .* stream"):
         read_cells(path, max_gb=0.003)
     assert len(read_cells(path, max_gb=0.01)) == n_rows
     assert cell_quantiles(path, markers="a", probs=1).iloc[0, 0] == 1.5

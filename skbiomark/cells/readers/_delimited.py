@@ -231,8 +231,8 @@ def _blank_out_filler(chunk: bytes, dialect: Dialect) -> bytes:
     """Empty the rows with no value and the repeats of the header, keeping the lines' numbers."""
     chunk = b"\n" + chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n"
     header = b"(?:\xef\xbb\xbf)?" + re.escape(b"\n".join(dialect.header.splitlines()))
-    filler = b'\n(?:(?:[ \t,;]|"")++|' + header + b")(?=\n)"
-    return re.sub(filler, lambda found: b"\n" * found[0].count(b"\n"), chunk)[1:]
+    chunk = re.sub(b"\n" + header + b"(?=\n)", lambda found: b"\n" * found[0].count(b"\n"), chunk)
+    return re.sub(b'\n(?:[ \t,;]|"")++(?=\n)', b"\n", chunk)[1:]
 
 
 def _rows(chunk: bytes, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:

@@ -86,29 +86,32 @@ def sniff(path: Path, encoding: str, decimal: str | None) -> tuple[Dialect, dict
         line = min(at for at in rows if at > last) + 1
         raise ValueError(f"Line {line} holds units or notes, and is not a cell. Delete it.")
     sample |= {name: sample[own[0]] for name, own in twins.items()}
-    if decimal is None:
-        numbers = {
-            name: [cell.rstrip("% ") for cell in cells]
-            for name, cells in sample.items()
-            if not names_an_id(name)
-        }
-        decimal = decimal_mark(numbers, delimiter)[0]
+    percentages = frozenset(name for name, cells in sample.items() if "%" in "".join(cells))
     multiline = any("\n" in "".join(row) for row in body)
     seekable = is_utf8 and path.suffix not in COMPRESSED and lines[start].endswith("\n")
     dialect = Dialect(
         path,
         encoding,
         delimiter,
-        decimal,
+        decimal or _shown_mark(sample, percentages, delimiter),
         headings,
         twins,
         header="".join(lines[start:stop]).rstrip("\r\n").encode(),
         n_header_lines=stop,
         offset=sum(n_bytes[:stop]) if seekable and not multiline else None,
-        percentages=frozenset(name for name, cells in sample.items() if "%" in "".join(cells)),
+        percentages=percentages,
         multiline=multiline,
     )
     return dialect, sample
+
+
+def _shown_mark(sample: dict[str, Row], percentages: frozenset[str], delimiter: str) -> str | None:
+    """A spreadsheet may keep "0.15 %" as text while it gives the numbers decimal commas."""
+    numbers = {name: cells for name, cells in sample.items() if not names_an_id(name)}
+    shares = {name: [c.rstrip("% ") for c in numbers.pop(name, ())] for name in sorted(percentages)}
+    mark, doubtful = decimal_mark(numbers, delimiter)
+    mark = mark or decimal_mark(shares, delimiter)[0]
+    return mark if mark and (not doubtful or mark in numbers[doubtful[0]][doubtful[1]]) else None
 
 
 def _find_table(lines: list[str]) -> tuple[str, dict[int, Row], int]:

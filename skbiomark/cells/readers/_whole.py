@@ -18,6 +18,10 @@ from ._repeats import without_repeats
 
 _MOST_JUDGED = 2_000  # distinct values that vote on whether a column is text
 _VALUE_BYTES = 8  # a number, or the place of a string
+_LEANER = (
+    "cell_quantiles and the other summaries stream the same paths, whatever their size. Or read "
+    "fewer columns with `markers`"
+)
 _TRUTH = {"true", "false"}
 
 
@@ -39,12 +43,14 @@ def read_whole(
     kinds.update(dict.fromkeys(numbers, "number"))
     for file in files:
         file.pieces(required)  # refuses an absent column before anything is read
-    parts = _read_parts(without_repeats(files, kinds, n_jobs), kinds, max_gb, n_jobs)
-    # Column by column, so that each one's pieces are freed as it is finished.
-    columns = {}
-    for name in names:
-        pieces = [(file, own.pop(name)) for file, own in parts]
-        columns[name] = _joined(name, kinds[name], pieces).to_pandas()
+    files, columns = without_repeats(files, kinds, n_jobs), {}
+    try:
+        parts = _read_parts(files, kinds, max_gb, n_jobs)
+        for name in names:  # each column's pieces are freed as it is finished
+            pieces = [(file, own.pop(name)) for file, own in parts]
+            columns[name] = _joined(name, kinds[name], pieces).to_pandas()
+    except MemoryError:
+        raise ValueError(f"The table does not fit in memory. {_LEANER}.") from None
     return pd.DataFrame(columns, copy=False)
 
 
@@ -56,9 +62,7 @@ def _read_parts(
     def check(n_bytes: int) -> None:
         if n_bytes > max_gb * 1e9:
             raise ValueError(
-                f"The table would take over max_gb={max_gb:g} GB of memory. cell_quantiles and the "
-                "other summaries stream the same paths, whatever their size. Or read fewer columns "
-                "with `markers`, or raise max_gb."
+                f"The table would take over max_gb={max_gb:g} GB. {_LEANER}, or raise max_gb."
             )
 
     def read(item: tuple[CellFile, FilePiece], monitor: Monitor) -> list[dict[str, Any]]:
