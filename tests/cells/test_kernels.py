@@ -126,3 +126,17 @@ def test_fields_equal_the_csv_module_or_are_refused(delimiter, decimal):
         assert tuple(bytes(content[offsets[r] : offsets[r + 1]]).decode() for r in runs) == lasts
         n_read += 1
     assert n_read > 500  # so that refusing everything cannot pass
+
+
+def test_unwanted_fields_are_passed_over_but_counted():
+    rng = np.random.default_rng(0)
+    pool = ["", "", "1", "2.5", "a long word", "é¬", 'in"side', '"a,b"', '"a"",""b"']
+    for _ in range(1000):
+        width = int(rng.integers(2, 40))
+        at, rows = int(rng.integers(width)), rng.choice(pool[: rng.choice([2, 6, 9])], (3, width))
+        rows[:, at] = ["7", "8", "9"]
+        lines = list(map(",".join, rows.tolist()))
+        (found,), _ = read_fields("\n".join(lines).encode(), width, [at], [], ",", ".", [])
+        assert found.tolist() == [7, 8, 9]
+        for wrong in width + 1, *[width - 1] * (at < width - 1):
+            assert read_fields("\n".join(lines).encode(), wrong, [at], [], ",", ".", []) is None

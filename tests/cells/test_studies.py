@@ -87,6 +87,19 @@ def test_two_analyses_of_an_image_are_refused(save, tmp_path, layout, change):
         cell_quantiles(tmp_path, subject="image", markers="Ki67")
 
 
+def test_a_respelled_slide_does_not_hide_a_repeat(save, tmp_path):
+    for name, slide, seed in ("part.txt", "007", 0), ("merge.txt", "7", 0), ("other.txt", "8", 1):
+        save(name, image("a", seed=seed).assign(**{"Slide ID": slide}))
+    assert cell_counts(tmp_path, subject="image").n_cells.tolist() == [600]
+
+
+def test_columns_that_are_neither_numbers_nor_text_are_no_obstacle(save, tmp_path):
+    for seed in range(2):
+        table = image("a", "no positions", seed=seed)
+        save(f"{seed}.parquet", table.assign(shape=b"\xff", neighbours=[[1]] * len(table)))
+    assert counts(tmp_path) == {"a": 600}
+
+
 def test_a_subject_in_two_files_is_read_once(save, tmp_path):
     a, b = (image(name, "plain").rename(columns={"image": "subject"}) for name in "ab")
     save("all.csv", a, b)
@@ -141,10 +154,11 @@ def test_annotation_ids_name_images_where_they_are_filled(save):
     assert counts(save("merge.txt", *fields)) == {"a": 300, "b": 300, "b_2": 300}
 
 
-@pytest.mark.parametrize("marks", [{"Cell ID": "all"}, {"Object type": "Annotation"}])
-def test_summaries_are_refused(save, marks):
-    with pytest.raises(ValueError, match="summaries, not cells"):
-        read_cells(save("table.txt", image("a").assign(**marks)))
+def test_summaries_are_refused(save):
+    renamed = save("table.txt", image("a").assign(**{"Cell ID": "all"}))
+    for path in renamed, save("a_tissue_seg_data.txt", image("a")):
+        with pytest.raises(ValueError, match="summaries, not cells"):
+            read_cells(path)
 
 
 def test_a_real_merged_file_beside_its_part(shared, tmp_path):

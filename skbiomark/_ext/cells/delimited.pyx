@@ -60,6 +60,7 @@ cdef struct Syntax:
 
 cdef struct Column:
     int kind
+    int64_t next_read  # the first field from here on that is wanted, or else the line's last
     double* numbers
     # For text: the start and stop of each run of equal fields, and the run of each row.
     int32_t* bounds
@@ -135,6 +136,30 @@ cdef inline Cursor take_field(
             return NULL
         at += 1
     stop[0] = at - 1
+    return at
+
+
+cdef inline Cursor pass_fields(
+    Cursor at, const Syntax* syntax, int64_t* field, int64_t limit
+) noexcept nogil:
+    """Pass over plain fields by counting delimiters. Return the start of one before `limit`."""
+    cdef Cursor first = at
+    cdef uint64_t word, low_bits = in_each_byte(0x7F)
+    cdef int64_t reached = field[0], count
+    while True:
+        word = next_eight(at, syntax.end)
+        if first_match(word, c'"') | first_match(word, c"\n") | first_match(word, c"\r"):
+            break
+        word ^= in_each_byte(syntax.delimiter)
+        word = ~(((word & low_bits) + low_bits) | word | low_bits)  # the top bit of each match
+        count = ((word >> 7) * in_each_byte(1)) >> 56
+        if reached + count >= limit:
+            break
+        reached += count
+        at += 8
+    while at > first and (at - 1)[0] != syntax.delimiter:
+        at -= 1
+    field[0] = reached
     return at
 
 
@@ -287,7 +312,8 @@ cdef int64_t take_rows(
             continue
         if row == most_rows:
             return -1
-        for field in range(width):
+        field = 0
+        while field < width:
             column = columns + field
             if column.kind == NUMBER:
                 after = take_number(at, &syntax, syntax.has_bare_fractions, column.numbers + row)
@@ -296,12 +322,15 @@ cdef int64_t take_rows(
             elif column.kind == TEXT:
                 after = take_text(at, chunk, &syntax, column, row)
             else:
+                if column.next_read - field > 2:
+                    at = pass_fields(at, &syntax, &field, column.next_read)
                 after = take_field(at, &syntax, &start, &stop)
             if after == NULL:
                 return -1
             if after[0] != syntax.delimiter if field < last else not ends_line(after, &syntax):
                 return -1
             at = after + (after < syntax.end)
+            field += 1
         row += 1
     return row
 
@@ -362,9 +391,13 @@ def read_fields(bytes chunk, int64_t width, numbers, texts, str delimiter, decim
     cdef uint8_t[::1] column_bytes = np.zeros(width * sizeof(Column), np.uint8)
     cdef Column* columns = <Column*>&column_bytes[0]
     for i, field in enumerate(numbers):
-        columns[field] = Column(NUMBER, &value_view[i, 0], NULL, NULL, 0)
+        columns[field] = Column(NUMBER, field, &value_view[i, 0], NULL, NULL, 0)
     for i, field in enumerate(texts):
-        columns[field] = Column(TEXT, NULL, &bounds[i, 0], &run_view[i, 0], 0)
+        columns[field] = Column(TEXT, field, NULL, &bounds[i, 0], &run_view[i, 0], 0)
+    columns[width - 1].next_read = width - 1
+    for i in reversed(range(width - 1)):
+        if columns[i].kind == SKIP:
+            columns[i].next_read = columns[i + 1].next_read
     with nogil:
         n_rows = take_rows(start, syntax, columns, width, n_rows)
     if n_rows < 0:

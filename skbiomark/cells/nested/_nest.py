@@ -218,10 +218,11 @@ class CellQuantiles(NestedTransformer):
         Returns
         -------
         DataFrame
-            A row per marker: `n_subjects`, `n_cells`, and a subject's `fewest` and `median`.
+            A row per marker: `n_subjects` with any cells, `n_cells`, and a subject's `fewest` and
+            `median`.
         """
         check_is_fitted(self)
-        rows = [(len(n), n.sum(), n.min(), np.median(n)) for n in self._counts.values()]
+        rows = [((n > 0).sum(), n.sum(), n.min(), np.median(n)) for n in self._counts.values()]
         columns = ["n_subjects", "n_cells", "fewest", "median"]
         return pd.DataFrame(rows, pd.Index(self.markers_, name="marker"), columns)
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
 
-from ._columns import Contents, Kinds, conform, rows_per_table
+from ._columns import Contents, Kinds, conform, is_text, rows_per_table
 
 _PIECE_ROWS = 1 << 19
 _PIECE_BYTES = 1 << 24
@@ -18,11 +19,12 @@ _BUFFER_BYTES = 1 << 16
 @dataclass(frozen=True)
 class ParquetPiece:
     path: Path
+    texts: frozenset[str]
     row_groups: list[int]
     size: int
 
     def tables(self, kinds: Kinds) -> Iterator[pa.Table]:
-        labels = [name for name, kind in kinds.items() if kind != "number"]
+        labels = [name for name, kind in kinds.items() if kind != "number" and name in self.texts]
         options = {"read_dictionary": labels, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
         with _trusting_metadata(), pq.ParquetFile(self.path, **options) as file:
             n_rows = rows_per_table(len(kinds))
@@ -33,13 +35,14 @@ class ParquetPiece:
 def open_parquet(path: Path) -> Contents:
     with _trusting_metadata():
         metadata = pq.read_metadata(path)
-        headings = _headings(metadata.schema.to_arrow_schema())
+        schema = metadata.schema.to_arrow_schema()
+        headings, texts = _headings(schema), frozenset(f.name for f in schema if is_text(f.type))
     pieces, groups, n_rows = [], [], 0
     for group in range(metadata.num_row_groups):
         groups.append(group)
         n_rows += metadata.row_group(group).num_rows
         if n_rows >= _PIECE_ROWS or group == metadata.num_row_groups - 1:
-            pieces.append(ParquetPiece(path, groups, 4 * metadata.num_columns * n_rows))
+            pieces.append(ParquetPiece(path, texts, groups, 4 * metadata.num_columns * n_rows))
             groups, n_rows = [], 0
     return Contents(headings, pieces, n_rows=metadata.num_rows)
 
@@ -65,10 +68,12 @@ def open_feather(path: Path) -> Contents:
     with _trusting_metadata(), pa.OSFile(str(path)) as source:
         file = pa.ipc.open_file(source)
         headings, n_batches = _headings(file.schema), file.num_record_batches
+        n_rows = pyarrow.dataset.IpcFileFormat().make_fragment(source).count_rows()
     batch_bytes = path.stat().st_size // max(n_batches, 1) + 1
     step = max(_PIECE_BYTES // batch_bytes, 1)
     shares = [range(n_batches)[start : start + step] for start in range(0, n_batches, step)]
-    return Contents(headings, [FeatherPiece(path, own, len(own) * batch_bytes) for own in shares])
+    pieces = [FeatherPiece(path, own, len(own) * batch_bytes) for own in shares]
+    return Contents(headings, pieces, n_rows=n_rows)
 
 
 def _headings(schema: pa.Schema) -> list[str]:

@@ -56,14 +56,19 @@ def is_text(dtype: pa.DataType) -> bool:
     return dtype in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def number_labels(column: Any) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
+    """Return each row's code, and the labels as text. Missing is ""."""
+    encoded = pc.dictionary_encode(column if is_text(column.type) else column.cast(pa.string()))
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    labels = np.append(encoded.dictionary.fill_null("").to_numpy(zero_copy_only=False), "")
+    return encoded.indices.fill_null(len(labels) - 1).to_numpy(), labels
+
+
 def group_rows(columns: Sequence[Any]) -> tuple[NDArray[np.intp], list[tuple[str, ...]]]:
-    """Number the rows by their labels, and spell each combination as text. Missing is ""."""
-    codes, groups = np.zeros(len(columns[0]), np.intp), list[tuple[str, ...]]([()])
-    for column in columns:
-        encoded = pc.dictionary_encode(column if is_text(column.type) else column.cast(pa.string()))
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        labels = [*encoded.dictionary.fill_null("").to_pylist(), ""]
-        own = encoded.indices.fill_null(len(labels) - 1).to_numpy()
+    """Number the rows by their combination of labels, and return the combinations."""
+    codes = np.zeros(len(columns[0]), np.intp)
+    groups: list[tuple[str, ...]] = [()]
+    for own, labels in map(number_labels, columns):
         codes, pairs = pd.factorize(codes * len(labels) + own)
         groups = [(*groups[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
     return codes, groups

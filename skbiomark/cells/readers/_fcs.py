@@ -19,7 +19,7 @@ from ._columns import Contents, Kinds, conform
 from ._spillover import Compensation, find_compensation, stored_spillover
 
 _BYTE_ORDERS = ("1,2,3,4", "1,2", "4,3,2,1", "2,1")
-_FLOAT_BITS = {"f": 32, "d": 64}
+_FLOAT_BYTES = {"f": 4, "d": 8}
 _WARNING_FILTERS = threading.Lock()  # they are shared by all threads
 # The two data sets of an LMD file spell one detector as "FL1 INT LOG" and as "FL1-A".
 _LMD_DETECTOR = re.compile(r"(FL\d+)(?:[ -](INT|PEAK|TOF|[AHW]))?(?: L(?:IN|OG))?", re.IGNORECASE)
@@ -88,14 +88,16 @@ def _bytes_per_event(data: Any) -> int:
         raise ValueError(f"its byte order is {text['byteord']!r}")
     if text.get("mode", "L").upper() != "L":
         raise ValueError("it holds histograms, not a list of cells")
-    if sorted(data.channels) != list(range(1, len(data.channels) + 1)) or (
-        len(data.channels) != data.channel_count
-    ):
+    n_channels = len(data.channels)
+    if n_channels != data.channel_count or set(data.channels) != set(range(1, n_channels + 1)):
         raise ValueError(f"it does not name each of its {data.channel_count} channels")
+    if datatype in _FLOAT_BYTES:
+        return n_channels * _FLOAT_BYTES[datatype]
+    if datatype != "i":
+        raise ValueError(f"its values are of type {data.data_type!r}")
     widths = [int(text[f"p{channel}b"]) for channel in data.channels]
-    allowed = {8, 16, 32} if datatype == "i" else {_FLOAT_BITS.get(datatype)}
-    if odd := set(widths) - allowed:
-        raise ValueError(f"its values are of type {data.data_type!r} and have {min(odd)} bits")
+    if odd := set(widths) - {8, 16, 32}:
+        raise ValueError(f"its integers have {min(odd)} bits, not 8, 16 or 32")
     return sum(widths) // 8
 
 

@@ -20,7 +20,8 @@ from ._columns import LABELS, Contents, Kind, Kinds, Piece, ReadOptions, conform
 from ._delimited import text_pieces
 from ._dialect import Dialect, sniff
 from ._fcs import open_fcs
-from ._formats import NUMBERED_PER_FILE, find_roles, image_stand_in, refuse_summaries
+from ._formats import NUMBERED_PER_FILE, find_roles, image_stand_in, is_summary
+from ._paths import stem_of
 
 # Some columns, and the combinations of their labels whose rows are left out.
 Exclusion: TypeAlias = tuple[Sequence[str], frozenset[tuple[str, ...]]]
@@ -173,7 +174,8 @@ def open_file(path: Path, image: str, options: ReadOptions, several: bool) -> li
     if problem := _OTHER_FORMATS.get(magic[:4]):
         raise ValueError(problem)
     dialect, sample = sniff(path, options.encoding, options.decimal)
-    refuse_summaries(sample)
+    if is_summary(stem_of(path), sample):
+        raise ValueError("Its rows are summaries, not cells. Pass inForm's cell_seg_data.txt.")
     cells = _named(path, Contents(dialect.names, text_pieces(dialect)), image, several, sample)
     cells.aliases.update({name: Origin((name,)) for name in dialect.headings if name})
     return [replace(cells, dialect=dialect)]
@@ -190,7 +192,7 @@ def _named(
     stored = {heading: Origin((heading,)) for heading in contents.headings if heading}
     if not stored:
         raise ValueError("The file has no columns.")
-    roles = {role: Origin(found) for role, found in find_roles(list(stored)).items()}
+    roles = {role: Origin(found) for role, found in find_roles(tuple(stored)).items()}
     origin = roles.get("image", Origin())
     if origin.headings:
         origin = replace(origin, stand_in=image_stand_in(list(stored), origin.headings[0]))

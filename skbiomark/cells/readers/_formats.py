@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ..._core.text.spelling import key
 
@@ -90,11 +91,11 @@ _SUBJECT_HEADING = re.compile(
 )
 _CELL_HEADING = re.compile(r"(cell|object)?id|object(number)?")
 _BOOKKEEPING = re.compile(r"|unit|category|collection|time|channel|trackid")
-# A heading's key, and the values under it that mark a row as a summary of many cells.
-_SUMMARIES = {"cellid": {"all"}, "objecttype": {"annotation", "tma core"}}
+_INFORM_SUMMARIES = ("seg_data_summary", "tissue_seg_data", "_score_data")
 
 
-def find_roles(headings: Sequence[str]) -> dict[str, tuple[str, ...]]:
+@lru_cache(maxsize=16)
+def find_roles(headings: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     """Return the heading, or the two ends of a range, that gives each standard column."""
     keys = {key(heading): heading for heading in reversed(headings)}
 
@@ -117,14 +118,12 @@ def image_stand_in(headings: Sequence[str], image: str) -> tuple[str, ...]:
     return tuple(names[:1]) if key(image) == "annotationid" else ()
 
 
-def refuse_summaries(sample: Mapping[str, Sequence[str]]) -> None:
-    for heading, cells in sample.items():
-        marks = _SUMMARIES.get(key(heading), ())
-        if found := next((cell for cell in cells if cell.lower() in marks), None):
-            raise ValueError(
-                f"It has rows whose {heading!r} is {found!r}. These are summaries, not cells. Pass "
-                "the table of cells: inForm's cell_seg_data.txt, or QuPath's detections."
-            )
+def is_summary(stem: str, sample: Mapping[str, Sequence[str]]) -> bool:
+    """Tell inForm's summaries by their file's name, or by the id "all" in their first rows."""
+    ids = [
+        cell.lower() for name, cells in sample.items() if key(name) == "cellid" for cell in cells
+    ]
+    return "all" in ids or ("Sample Name" in sample and stem.lower().endswith(_INFORM_SUMMARIES))
 
 
 def names_a_subject(heading: str) -> bool:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._core.jobs import Monitor, run_jobs
-from ._columns import Kind, Kinds, group_rows, is_text
+from ._columns import Kind, Kinds, group_rows, is_text, number_labels
 from ._files import CellFile
 from ._formats import names_a_subject
 
@@ -46,6 +46,20 @@ def without_repeats(files: list[CellFile], kinds: Kinds, n_jobs: int | None) -> 
     """Read once the copies that agree in the wanted columns, and refuse those that do not."""
     if (identity := _identity(files)) is None:
         return files
+    files, images = _without_copies(files, identity, kinds, n_jobs)
+    if "Cell ID" in identity.cell and "image" in identity.image and len(files) > 1:
+        # A spreadsheet may have respelled the slide's id in one copy, though not the image's name.
+        names = [image[identity.image.index("image")] for image in images]
+        if len(set(names)) < len(names) and all(file.find("y") for file in files):
+            by_position = _Identity(["image"], {"x": "number", "y": "number"}, True)
+            files, _ = _without_copies(files, by_position, kinds, n_jobs)
+    return files
+
+
+def _without_copies(
+    files: list[CellFile], identity: _Identity, kinds: Kinds, n_jobs: int | None
+) -> tuple[list[CellFile], set[Key]]:
+    """Return the files that are still needed, and all the images."""
     sketches = run_jobs(partial(_sketch, identity), files, n_jobs, "Listing images", len(files))
     for file, own in zip(files, sketches, strict=True):
         if file.is_inform and any(map(_is_doubled, own.values())):
@@ -63,11 +77,12 @@ def without_repeats(files: list[CellFile], kinds: Kinds, n_jobs: int | None) -> 
                 f"Image {' / '.join(image)!r} is in both {files[original].path} and "
                 f"{files[copy].path}, but its cells differ. Pass only the files of one analysis."
             )
-    return [
+    needed = [
         file.without(identity.image, frozenset(repeats[at]))
         for at, file in enumerate(files)
         if not repeats[at] or len(repeats[at]) < len(sketches[at])
     ]
+    return needed, {image for own in sketches for image in own}
 
 
 def _identity(files: list[CellFile]) -> _Identity | None:
@@ -107,8 +122,8 @@ def _hash(column: pa.ChunkedArray) -> Hashes:
             return pd.util.hash_array(np.fmax(column.to_numpy().astype(np.float32), -np.inf))
     if not (is_text(column.type) or pa.types.is_primitive(column.type)):
         return np.zeros(len(column), np.uint64)
-    codes, labels = group_rows([column])
-    return pd.util.hash_array(np.array([label for (label,) in labels], object))[codes]
+    codes, labels = number_labels(column)
+    return pd.util.hash_array(labels, categorize=False)[codes]
 
 
 def _sketch(identity: _Identity, file: CellFile, monitor: Monitor) -> Sketches:

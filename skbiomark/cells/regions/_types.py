@@ -15,7 +15,7 @@ from ._intensities import Regions
 
 NO_TYPE = ""
 _MOST_TYPES = 1_000
-_WHOLE = re.compile(r"(?<=\d)\.0$")
+_WHOLE = re.compile(r"^(-?\d+)\.0$")  # a gap turns a column of integers into floats
 
 
 def type_names(values: pd.Index, by: Hashable) -> list[str]:
@@ -23,7 +23,7 @@ def type_names(values: pd.Index, by: Hashable) -> list[str]:
     _check_count(values, by)
     names = [str(value) for value in values.tolist()]
     names = [name.title() if name.lower() in ("true", "false") else name for name in names]
-    return [_WHOLE.sub("", name) if name.strip() else NO_TYPE for name in names]
+    return [_WHOLE.sub(r"\1", name) if name.strip() else NO_TYPE for name in names]
 
 
 def _check_count(types: pd.Index | list[str], by: Hashable) -> None:

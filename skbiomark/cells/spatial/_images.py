@@ -105,7 +105,7 @@ class Images:
                     f"Column {name!r} is missing for {count_of(missing, 'cell')}. Spatial "
                     "statistics need each cell's position and intensities: remove those rows."
                 )
-        minimum = Minimum(min_cells)
+        minimum = Minimum(min_cells, remedy="")
         columns = summarize_cells(Source(cells), selection, cell_arrays, Scale(), minimum, None)
         usable = columns[0].usable
         regions = columns[0].regions.keep(usable)

@@ -25,6 +25,7 @@ class Minimum:
 
     min_cells: int
     too_few: str = "raise"
+    remedy: str = ", or pass too_few='missing'"
 
     def __post_init__(self) -> None:
         check_count("min_cells", self.min_cells)
@@ -132,7 +133,7 @@ def _left_out_regions(outcome: MarkerSummary, minimum: Minimum, cell_type: str |
     regions = outcome.regions
     lost = np.bincount(regions.owners[outcome.usable], minlength=len(regions.subjects)) == 0
     if lost.any() and minimum.too_few == "raise":
-        raise _lost_subjects(outcome, lost, minimum.min_cells)
+        raise _lost_subjects(outcome, lost, minimum)
     unseen = ~outcome.usable & ~lost[regions.owners]
     if cell_type or minimum.too_few == "missing":  # gaps are expected, and lose no cell
         unseen &= outcome.sizes > 0
@@ -159,12 +160,12 @@ def _refuse_faults(marker: Hashable, tally: Tally, regions: Regions, scale: Scal
         )
 
 
-def _lost_subjects(outcome: MarkerSummary, lost: NDArray[np.bool_], min_cells: int) -> ValueError:
-    regions = outcome.regions
+def _lost_subjects(outcome: MarkerSummary, lost: NDArray[np.bool_], minimum: Minimum) -> ValueError:
+    regions, min_cells = outcome.regions, minimum.min_cells
     lack = "no cells" if min_cells == 1 else f"fewer than min_cells={min_cells} cells"
     where = "" if regions.labels is None or min_cells == 1 else " in each region"
     return ValueError(
         f"Column {outcome.name!r} has {lack}{where} for {count_of(lost.sum(), 'subject')}: "
         f"{name_some(regions.describe(lost[regions.owners], outcome.sizes), quote=False)}. "
-        "Remove them from the subjects and from the outcome, or pass too_few='missing'."
+        f"Remove them from the subjects and from the outcome{minimum.remedy}."
     )
