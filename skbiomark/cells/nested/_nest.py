@@ -83,7 +83,8 @@ def nest_cells(
     >>> nest_cells(cells, markers="Ki67").loc["b", "Ki67"].tolist()
     [2.0, 8.0]
     """
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, batch, by)
+    selection = Selection.checked(subject, roi, order, keep, subject_map, batch, by)
+    selection = selection.of_markers(markers)
     source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     if batch in selection.markers:
         raise ValueError(f"Column {batch!r} cannot be both a marker and the batch.")

@@ -39,21 +39,6 @@ class Selection:
     @classmethod
     def checked(
         cls,
-        markers: Markers,
-        subject: Hashable,
-        roi: Hashable | None,
-        order: Order | None,
-        keep: Keep,
-        subject_map: SubjectMap,
-        batch: Hashable | None = None,
-        by: Hashable | None = None,
-    ) -> Self:
-        labels = cls.of_labels(subject, roi, order, keep, subject_map, batch, by)
-        return replace(labels, markers=marker_list(markers))
-
-    @classmethod
-    def of_labels(
-        cls,
         subject: Hashable,
         roi: Hashable | None,
         order: Order | None,
@@ -68,6 +53,9 @@ class Selection:
         if order is not None:
             order_index(order, "subject")
         return cls([], subject, roi, batch, order, _kept_values(keep), _map_series(subject_map), by)
+
+    def of_markers(self, markers: Markers) -> Self:
+        return replace(self, markers=marker_list(markers))
 
     @property
     def keys(self) -> list[Hashable]:

@@ -98,7 +98,8 @@ class Images:
         is_single = subject is None
         if is_single:
             cells, subject = cells.assign(image_=0), "image_"
-        selection = Selection.checked([*names, *coordinates], subject, roi, order, None, None)
+        selection = Selection.checked(subject, roi, order, None, None)
+        selection = selection.of_markers([*names, *coordinates])
         for name in selection.markers:
             if missing := marker_column(cells, name).isna().sum():
                 raise ValueError(

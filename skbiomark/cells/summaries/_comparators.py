@@ -65,7 +65,7 @@ def mean_intensity(
     {'Ki67_mean': {'a': 2.0, 'b': 5.0}}
     """
     check_pool(pool, roi)
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
+    selection = Selection.checked(subject, roi, order, keep, subject_map, by=by).of_markers(markers)
     source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     outcomes = summarize_cells(
         source, selection, _average, scale, Minimum(min_cells, too_few), n_jobs
@@ -123,7 +123,7 @@ def share_above(
     {'Ki67_share': {'a': 0.5, 'b': 0.5}}
     """
     check_pool(pool, roi)
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
+    selection = Selection.checked(subject, roi, order, keep, subject_map, by=by).of_markers(markers)
     source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     limits = {marker: _threshold_of(marker, threshold) for marker in selection.markers}
     share = partial(_average, limits=limits)

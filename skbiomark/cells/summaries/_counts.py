@@ -59,7 +59,7 @@ def cell_counts(
     >>> cell_counts(cells, by="type").to_dict()
     {'Treg': {'a': 1, 'b': 0}, 'Tumor': {'a': 2, 'b': 1}}
     """
-    selection = Selection.of_labels(subject, roi, order, keep, subject_map, by=by)
+    selection = Selection.checked(subject, roi, order, keep, subject_map, by=by)
     source = Source(cells, decimal=decimal, encoding=encoding, compensate=False)
     layout, sizes, _ = tally_cells(source, selection, cell_arrays, Scale(), n_jobs)
     groups = layout.by_type(sizes, by)

@@ -113,7 +113,7 @@ def cell_quantiles(
     """
     summary = QuantileSummary.checked(probs, method)
     check_pool(pool, roi)
-    selection = Selection.checked(markers, subject, roi, order, keep, subject_map, by=by)
+    selection = Selection.checked(subject, roi, order, keep, subject_map, by=by).of_markers(markers)
     source, scale = Source(cells, layer, decimal, encoding, compensate), Scale(transform, cofactor)
     outcomes = summarize_cells(
         source, selection, summary, scale, Minimum(min_cells, too_few), n_jobs
