@@ -27,6 +27,7 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import escape
 
 import flowio
 import numpy as np
@@ -36,7 +37,7 @@ import pyarrow as pa
 from benchmarks.common import shared_folder
 from skbiomark.cells import cell_quantiles, read_cells
 from skbiomark.multiplex import PlateWarning, read_plates
-from skbiomark.multiplex.readers._sheets import read_sheets
+from skbiomark.multiplex.readers._files import read_sheets
 from skbiomark.titer import parse_titers
 
 HANG_SECONDS = 5
@@ -51,6 +52,17 @@ WORDS = [
     *("A", "A1", "A0", "AF48", "Z99", "A1,A1", "A1,B1", "1(2,A1)", "S1", "B", "Standard1", "TRUE"),
     *("Well", "Type", "Sample", "Analyte", "FI", "plate", "role", "signal", "where", "Total"),
     *("DataType:", "Median", "Analyte: x", "Spots Per Well: 0", "Spots Per Well: 999999999"),
+    *("Outlier", "Excluded", "2", "Control", "CAL-01", "C", "P 1:100", "OVRFLW", "*1*", "X1", "V1"),
+    *(
+        "SpotID : 3",
+        "Barcode1 : <>",
+        "Legend : <99>",
+        "==Data==",
+        "Plate 2",
+        "1(1",
+        "A1)",
+        "1048576",
+    ),
     *("x", "y", "image", "subject", "2024-01-05", " " * 30_000 + "x", "1 " * 15_000, "a" * 200_000),
 ]
 VALUES = [
@@ -58,6 +70,7 @@ VALUES = [
     *(Decimal("40"), Decimal("NaN"), Decimal("sNaN"), Fraction(1, 3), np.float16(40), b"40"),
     *([40], (20, 40), {}, np.array([1, 2]), datetime.time(1, 40), datetime.date(2024, 10, 20)),
     *("<10", ">=1280", "1:40", "20/40", "NEG", "<10/10", "1,280", "1e308", "\u22641:10", "ND"),
+    *("40,80", "10/20/40", "NEG/10/>=20", 999, 28.3, 1, 3, 1e30),
 ]
 
 
@@ -158,24 +171,90 @@ def save(content: bytes, path: Path) -> Path:
     return path
 
 
+@cache
+def written_plates() -> list[Rows]:
+    """Make the formats of which there is no real file."""
+    numbers = [str(column) for column in range(1, 25)]
+    block = [[f"{(row + 1) / (column + 2):.3f}" for column in range(12)] for row in range(8)]
+    block[0][0] = "OVRFLW"
+    grid = [
+        ["", *numbers[:12]],
+        *([row, *cells] for row, cells in zip("ABCDEFGH", block, strict=True)),
+    ]
+    wide = [["Barcode1 :", "<W>"], ["Type :", "384 Multi-Spot 2"], ["==Data=="], ["", *numbers]]
+    wide += [[label, *["70"] * 24] for row in "ABCDEFGHIJKLMNOP" for label in (row, "")]
+    workbench = [["Name", "Value"], ["Spots Per Well", "4"], ["Barcode1", "X"], []]
+    workbench += [
+        ["Sample Group", "Sample", "Assay", "Well", "Concentration", "Signal", "Excluded"]
+    ]
+    workbench += [
+        ["Standards", "CAL-01", "CRP", "A01", "10", "900", "False"],
+        ["Control", "U001", "CRP", "A02", "", "50", "True"],
+        ["B", "P 1:100", "CRP", "A03", "", "60", "False"],
+    ]
+    from_r = [
+        ["", "Analyte", "Type", "Well", "Outlier", "Description", "FI", "Exp.Conc", "Dilution"],
+        ["1", "TNF (12)", "S1", "A1,A2", "2", "Pool 1:50", "900", "10", "1"],
+        ["2", "TNF (12)", "X1", "B1", "1", "NA", "50", "NA", "1"],
+        ["3", "TNF (12)", "X2", "B2", "0", "P 1:100", "60", "NA", "1"],
+        ["4", *["NA"] * 8],
+    ]
+    unquoted = [["Location", "Sample", "Spike"], ["1(1", "A1)", "Pool 1:100", "60"]]
+    unquoted = [
+        ["DataType:", "Median"],
+        *unquoted,
+        ["DataType:", "Count"],
+        *unquoted,
+        ["-- CRC --"],
+    ]
+    two_plates = [["Plate 1"], *grid, [], ["Plate 2"], *grid]
+    return [block, grid, two_plates, [*wide, ["===="]], workbench, from_r, unquoted]
+
+
+def as_workbook(rows: Rows, rng: random.Random) -> bytes:
+    """Write an OpenDocument workbook, whose rows and cells may stand for many copies."""
+
+    def copies(kind: str) -> str:
+        count = rng.choice([2, 1000, 10**6, 10**12]) if rng.random() < 0.003 else 1
+        return f'table:number-{kind}-repeated="{count}"'
+
+    cell = '<table:table-cell {} office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    lines = ["".join(cell.format(copies("columns"), escape(each)) for each in row) for row in rows]
+    body = "".join(f"<table:table-row {copies('rows')}>{line}</table:table-row>" for line in lines)
+    content = f'<office:document-content><table:table table:name="a">{body}</table:table>'.encode()
+    content += b"</office:document-content>"
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", mutate_bytes(content, rng) if rng.random() < 0.3 else content)
+    return archive.getvalue()
+
+
 def plates(rng: random.Random, folder: Path) -> None:
     formats = "xponent*", "intelliflex_b*", "intelliflex_f*", "bioplex_[2i]*", "bioplex_w*"
-    formats += "msd_g*", "msd_t*", "tidy_ncal*", "tidy_*mfi*"
-    path = seed_file(rng, *(f"plates/{each}" for each in formats))
-    read_plates(save(damaged(path, rng), folder / "plate"))
+    formats += "msd_g*", "msd_g*", "msd_t*", "tidy_ncal*", "tidy_*mfi*"
+    if rng.random() < 0.4:
+        write = rng.choice([as_text, as_text, as_text, as_workbook])
+        content = write(mutate_rows(rng.choice(written_plates()), rng), rng)
+    else:
+        content = damaged(seed_file(rng, *(f"plates/{each}" for each in formats)), rng)
+    read_plates(save(content, folder / "plate"))
 
 
 def layouts(rng: random.Random, folder: Path) -> None:
     wells = [f"{row}{column}" for row in "ABCD" for column in (1, 2)]
-    plate = ["well,analyte,sample,signal", *(f"{w},IL6,Standard{w[1]},5" for w in wells)]
+    names = rng.choice(["Standard{1}", "Unknown{1}", "{0}{1}", "Pool 1:{1}00"])
+    plate = ["well,analyte,sample,signal", *(f"{w},IL6,{names.format(*w)},5" for w in wells)]
     path = save("\n".join([*plate, '"E1,E2",IL6,pool,7\n']).encode(), folder / "plate1")
     listed = [["plate", "well", "sample", "role", "dilution", "concentration", "analyte"]]
     listed += [["plate1", w, f"S{w[1]}", "standard", "1:2", w[1], "IL6"] for w in wells]
     grid = [["", "1", "2"], ["A", "1/50", "1/100"], ["B", "B", "S1"], ["E", "x 1:4", "x 1:4"]]
     wide = [["Standard", "IL6", "unit"], ["S1", "1.5", "pg/ml"], ["S2", "3", "pg/ml"]]
-    option, rows = rng.choice(
-        [("layout", listed), ("layout", grid), ("standards", listed), ("standards", wide)]
-    )
+    lettered = [["", "X", "X1", "X2"], ["1", "A", "A", "B"], ["2", "B", "C", "NA"]]
+    marked = [["well", "sample", "excluded"], ["A1", "CAL-01", "1"], ["B1,B2", "P 1:1,000", "0"]]
+    seeds = {"layout": [listed, grid, lettered, marked], "standards": [listed, wide]}
+    option, rows = rng.choice([(name, each) for name in seeds for each in seeds[name]])
     rows = mutate_rows(rows, rng)
     source: Any = save(as_text(rows, rng), folder / "given")
     if rng.random() < 0.3:
@@ -228,7 +307,8 @@ def titers(rng: random.Random, folder: Path) -> None:
     rows = rows_of(seed_file(rng, "titers/*wide.csv"))[1:]
     written = [cell for cell in rng.choice(rows)[1:] if cell not in ("", "*")]
     pool = rng.choice([[cell for cell in written if cell[-1].isdigit()] or [""], [5, 40, 80.0]])
-    values: Any = rng.choices(pool, k=rng.choice([0, 2, 2, 6, 24]))
+    pool = rng.choice([pool, pool, range(9), [0, 40, 40, 80, 160], [10, 40, 160], [7, 10, 13, 20]])
+    values: Any = rng.choices(pool, k=rng.choice([0, 2, 2, 6, 24, 100]))
     for at in rng.sample(range(len(values)), min(len(values), rng.choice([1, 1, 2]))):
         odd = rng.choice([values[at], rng.choice(VALUES), rng.choice(WORDS)])
         values[at] = mutate_text(odd, rng) if isinstance(odd, str) and rng.random() < 0.5 else odd
@@ -238,7 +318,8 @@ def titers(rng: random.Random, folder: Path) -> None:
             names = rng.choice([["lower", "upper"], ["a", "b"], ["a", "a"]])
             values = pd.DataFrame(values.to_numpy().reshape(-1, 2), columns=names, dtype=object)
     settings = {
-        "lod": [5, 8, 0, 1e-300, 1e300, np.nan, "10", [10, 20], [10, None], []],
+        "lod": [5, 8, 0, 1e-300, 1e300, np.nan, "10", [10, 20], [10, None], []]
+        + [[10, 8] * (len(values) // 2)] * 2,
         "fold": [3, 1, 1 + 1e-12, 1e300, np.nan, np.inf, "2"],
         "uloq": [1280, 10, 1, np.inf, np.nan, "1280"],
         "reading": ["nearest", "exact", "exact", None],
@@ -277,6 +358,7 @@ def run_cases(target: Callable[..., None], folder: Path, seconds: float, state: 
     signal.signal(signal.SIGPROF, interrupt)
     warnings.simplefilter("error")
     warnings.simplefilter("ignore", PlateWarning)
+    warnings.filterwarnings("ignore", ".* negatives? with no limit", UserWarning)
     while state[3] < seconds:
         start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
