@@ -1,21 +1,23 @@
 """One marker's intensities by region, and where the regions stand among the subjects."""
 
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
 
 from ..._core.messages import count_of
+from ._scales import Scale
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-POOLS = ("mean", "median", "min", "max")
-_FEWEST_VALUES_FOR_THREADS = 2_000_000  # joblib takes about 10 ms to hand back results
+POOLS = ("mean", "weighted", "median", "min", "max")
+_FEWEST_VALUES_FOR_THREADS = 500_000
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,19 @@ class Regions:
         counts = [count_of(size, "cell") for size in sizes[mask]]
         return [f"{name} ({count})" for name, count in zip(names, counts, strict=True)]
 
-    def pool(self, rows: NDArray[np.float64], how: str) -> NDArray[np.float64]:
-        """Combine the regions' rows, column by column, into a row per subject."""
-        if len(rows) == len(self.subjects):
+    def pool(
+        self, rows: NDArray[np.float64], how: str, sizes: NDArray[np.int64]
+    ) -> NDArray[np.float64]:
+        """Combine the regions' rows into a row per subject, which is NaN if it has no region."""
+        counts = np.bincount(self.owners, minlength=len(self.subjects))
+        if (counts == 1).all():
             return rows
-        counts = np.bincount(self.owners)
+        if how == "weighted":
+            shares = sizes / np.bincount(self.owners, sizes)[self.owners]
+            rows, how = (rows.T * shares).T, "sum"
         firsts = np.cumsum(counts) - counts
-        pooled = np.empty((len(counts), *rows.shape[1:]))
-        for count in np.unique(counts):
+        pooled = np.full((len(counts), *rows.shape[1:]), np.nan)
+        for count in np.unique(counts[counts > 0]):
             alike = counts == count
             pooled[alike] = getattr(np, how)(rows[firsts[alike, None] + np.arange(count)], axis=1)
         return pooled
@@ -76,6 +83,13 @@ class Intensities:
         return replace(self, values=values, starts=starts_of(self.sizes))
 
 
+def cell_arrays(cells: Intensities, scale: Scale) -> NDArray[np.object_]:
+    """The summary that keeps every cell."""
+    packed = cells.packed()
+    arrays = replace(packed, values=scale(packed.values)).arrays()
+    return np.fromiter(arrays, dtype=object, count=len(arrays))
+
+
 def starts_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.cumsum(sizes) - sizes
 
@@ -90,5 +104,6 @@ def map_in_threads(
 ) -> list[Result]:
     if effective_n_jobs(n_jobs) == 1 or len(items) == 1 or n_values < _FEWEST_VALUES_FOR_THREADS:
         return [function(item) for item in items]
-    # The data are in this process, and sending them to a cluster would cost more than the work.
-    return Parallel(n_jobs, require="sharedmem")(delayed(function)(item) for item in items)
+    # The data stay in this process, and joblib's 10 ms of polling can be as long as the work.
+    with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+        return list(pool.map(function, items))

@@ -13,13 +13,12 @@ from ..._core.arrays import Floats
 from ..._core.inputs.order import Order
 from ..._core.messages import count_of
 from ..._ext.cells.pairs import measure_pairs
-from .._sources import Source
-from ..nested._nest import cell_arrays
-from ..regions._intensities import Regions
+from .._sources import Cells, Source
+from ..regions._intensities import Regions, cell_arrays
 from ..regions._scales import Scale
 from ..regions._selection import Markers, Selection, marker_list
 from ..regions._table import marker_column
-from ..summaries._summarize import summarize_cells
+from ..summaries._summarize import Minimum, summarize_cells
 
 Window = tuple[float, float, float, float]
 
@@ -82,7 +81,7 @@ class Images:
     @classmethod
     def read(
         cls,
-        cells: pd.DataFrame,
+        source: Cells,
         subject: Hashable | None,
         markers: Markers,
         order: Order | None,
@@ -94,28 +93,28 @@ class Images:
         names, bounds = marker_list(markers), _checked_window(window)
         if subject is None and (roi is not None or order is not None):
             raise ValueError("subject=None means one image, so roi and order do not apply.")
-        if not isinstance(cells, pd.DataFrame):
-            kind = type(cells).__name__
-            raise TypeError(f"cells must be a pandas DataFrame with a row per cell, not {kind}.")
+        ids = [name for name in (subject, roi) if name is not None]
+        cells = Source(source).collect(ids, [*names, *coordinates])
         is_single = subject is None
         if is_single:
             cells, subject = cells.assign(image_=0), "image_"
-        selection = Selection.checked([*names, *coordinates], subject, roi, order, None, None)
+        selection = Selection.checked(subject, roi, order, None, None)
+        selection = selection.of_markers([*names, *coordinates])
         for name in selection.markers:
             if missing := marker_column(cells, name).isna().sum():
                 raise ValueError(
                     f"Column {name!r} is missing for {count_of(missing, 'cell')}. Spatial "
                     "statistics need each cell's position and intensities: remove those rows."
                 )
-        source = Source(cells, None, None, "utf-8")
-        columns = summarize_cells(source, selection, cell_arrays, Scale(), min_cells, None)
-        regions = columns[0].regions
+        minimum = Minimum(min_cells, remedy="")
+        columns = summarize_cells(Source(cells), selection, cell_arrays, Scale(), minimum, None)
+        usable = columns[0].usable
+        regions = columns[0].regions.keep(usable)
         keys = pd.DataFrame({subject: regions.subjects[regions.owners]})
         if regions.labels is not None:
             keys[roi] = regions.labels
-        sizes = np.array([len(values) for values in columns[0].rows])
-        labels = regions.describe(np.ones(len(keys), bool), sizes)
-        parts = zip(labels, *(column.rows for column in columns), strict=True)
+        labels = regions.describe(np.ones(len(keys), bool), columns[0].sizes[usable])
+        parts = zip(labels, *(column.rows[usable] for column in columns), strict=True)
         images = [
             _image("The image" if is_single else f"Image {label}", np.array(arrays, float), bounds)
             for label, *arrays in parts
