@@ -204,6 +204,11 @@ CASES = {
     "OptimalCutpoint of an array": Case(
         fitted(qindex.OptimalCutpoint()), "markers array, amount array"
     ),
+    "curve_columns": Case(
+        lambda table: qindex.curve_columns(table.assign(r=table["core"] * 0), "a"),
+        "cells",
+        order=True,
+    ),
     "effect_table": Case(qindex.effect_table, "markers, survival, age"),
     "cross_fit_test": Case(
         partial(qindex.cross_fit_test, LINEAR, **SEEDED), "Q_age, survival", units=ALL_A

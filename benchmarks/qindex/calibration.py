@@ -1,6 +1,7 @@
-"""Simulate the coverage of bands and intervals, and the size of the tests in `summary()`.
+"""Simulate the coverage of bands and intervals.
 
 Each repeat draws 300 of the Ki67 cohort's quantile functions and simulates new outcomes.
+`width` is that of the default band over that of the unconditional one.
 """
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from benchmarks.common import ki67
 from skbiomark import NonlinearQIndex, QuantileIndexRegressor
 
-N_SUBJECTS, N_REPEATS, AGE_EFFECT = 300, 500, 0.3
+N_SUBJECTS, N_REPEATS, AGE_EFFECT = 300, 200, 0.3
+BANDS = {"default": "auto", "conditional": False, "unconditional": True}
 GRID = np.arange(1, 20) / 20
 WEIGHT_FUNCTIONS = {"zero": 0 * GRID, "line": 3 * GRID - 1, "wave": 6 * np.cos(2 * np.pi * GRID)}
 SURFACES = {
@@ -29,7 +31,9 @@ def simulate_outcome(family: str, predictor: np.ndarray, rng: np.random.Generato
     return rng.logistic(predictor) > 0 if family == "binomial" else rng.normal(predictor)
 
 
-def one_repeat(kind: str, truth: str, family: str, rng: np.random.Generator) -> dict[str, float]:
+def one_repeat(
+    quantiles: pd.DataFrame, kind: str, truth: str, family: str, rng: np.random.Generator
+) -> dict[str, float]:
     Q = quantiles.sample(N_SUBJECTS, random_state=rng).reset_index(drop=True)
     values, X = Q.to_numpy(), Q.assign(age=rng.normal(size=N_SUBJECTS))
     heights = (
@@ -38,31 +42,27 @@ def one_repeat(kind: str, truth: str, family: str, rng: np.random.Generator) -> 
     y = simulate_outcome(family, heights.mean(axis=1) + AGE_EFFECT * X["age"].to_numpy(), rng)
     if kind == "linear":
         model = QuantileIndexRegressor(family=family).fit(X, y)
-        bands = [model.weight_function(unconditional=wide) for wide in (False, True)]
+        bands = [model.weight_function(unconditional=wide) for wide in BANDS.values()]
         expected = WEIGHT_FUNCTIONS[truth]
     else:
         model = NonlinearQIndex(family=family).fit(X, y)
-        bands = [model.surface(unconditional=wide).query("in_range") for wide in (False, True)]
+        bands = [model.surface(unconditional=wide).query("in_range") for wide in BANDS.values()]
         p, q = bands[0]["p"], bands[0]["q"]
         level = SURFACES[truth](GRID[:, None], values.ravel()).mean(axis=1)
         expected = SURFACES[truth](p, q) - np.interp(p, GRID, level)
     age = model.coef_table().loc["age"]
-    covered = [((b["lower"] <= expected) & (expected <= b["upper"])).mean() for b in bands]
-    return {
-        "band": covered[0],
-        "unconditional": covered[1],
-        "covariate": age["lower"] <= AGE_EFFECT <= age["upper"],
-        "rejects": model.summary().loc["Ki67", "p_value"] <= 0.05,
-    }
+    rates = {"covariate": age["lower"] <= AGE_EFFECT <= age["upper"]}
+    for name, band in zip(BANDS, bands, strict=True):
+        rates[name] = ((band["lower"] <= expected) & (expected <= band["upper"])).mean()
+    return rates | {"width": bands[0]["se"].mean() / bands[2]["se"].mean()}
 
 
-quantiles = ki67()[0]
-generator = np.random.default_rng(0)
-for kind, truths in {"linear": WEIGHT_FUNCTIONS, "nonlinear": SURFACES}.items():
-    for truth in truths:
-        for family in ("cox", "binomial", "gaussian", "poisson"):
-            repeats = N_REPEATS if truth == "zero" else N_REPEATS * 2 // 5
-            rates = pd.DataFrame(
-                [one_repeat(kind, truth, family, generator) for _ in range(repeats)]
-            )
-            print(f"{kind:9} {truth:5} {family:8}", rates.mean().round(3).to_dict(), flush=True)
+if __name__ == "__main__":
+    curves, generator = ki67()[0], np.random.default_rng(1000)
+    for kind, truths in {"linear": WEIGHT_FUNCTIONS, "nonlinear": SURFACES}.items():
+        for truth in truths:
+            for family in ("cox", "binomial", "gaussian", "poisson"):
+                rates = pd.DataFrame(
+                    one_repeat(curves, kind, truth, family, generator) for _ in range(N_REPEATS)
+                )
+                print(f"{kind:9} {truth:5} {family:8}", rates.mean().round(3).to_dict(), flush=True)

@@ -2,7 +2,7 @@
 
 from ._multiplex import contrasts, standard_curves
 from ._plates import plate_heatmap
-from ._qindex import quantile_functions, surface, weight_function
+from ._qindex import importance, quantile_functions, surface, weight_function
 from ._quantico import (
     coefficient_function,
     level1_selection,
@@ -22,6 +22,7 @@ __all__ = [
     "effect_by_quantile",
     "envelope",
     "forest",
+    "importance",
     "index_comparison",
     "kaplan_meier",
     "landscape",

@@ -3,8 +3,8 @@
 PLOT_TERMS = """
 marker : str, optional
     Needed if there are several.
-unconditional : bool, default=False
-    Widen the band to allow for doubt about the amount of smoothing.
+unconditional : {"auto", True, False}, default="auto"
+    How far the band allows for doubt about the amount of smoothing, as in the model's method.
 X : DataFrame or array
     The rows to draw, with the columns that the model was fitted on.
 y : structured array, DataFrame of (event, time), labels or numbers, optional

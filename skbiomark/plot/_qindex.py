@@ -1,16 +1,17 @@
-"""Quantile functions, and the fitted weight function and surface."""
+"""Quantile functions, the fitted weight function and surface, and the markers' importance."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
 from .._core.arrays import Floats
 from .._core.docstrings import fill_docstrings
 from .._core.inputs.outcomes import OutcomeLike
-from .._core.inputs.parameters import check_count
-from .._core.inputs.quantile_names import find_markers
+from .._core.inputs.parameters import check_count, check_fraction
+from .._core.inputs.quantile_names import are_probabilities, find_markers
 from .._core.inputs.subjects import read_table
 from .._core.inputs.tables import TableLike, finite_columns
 from ._canvas import axes_or_new, literal
@@ -98,7 +99,8 @@ def quantile_functions(
         handles += ax.plot(grid, curves.mean(axis=0), color=colour, linewidth=2.5, zorder=4)
         labels.append(f"{literal(label)} (n = {len(curves)})")
     ax.legend(handles, labels, frameon=False, loc="upper left")
-    ax.set(xlabel="Probability p", ylabel=f"{literal(marker)} quantile Q(p)")
+    height = " quantile Q(p)" if are_probabilities(grid) else ""
+    ax.set(xlabel=_grid_label(grid), ylabel=f"{literal(marker)}{height}")
     return ax
 
 
@@ -108,7 +110,7 @@ def weight_function(
     *,
     marker: str | None = None,
     level: float = 0.95,
-    unconditional: bool = False,
+    unconditional: bool | str = "auto",
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a fitted linear index's weight function, with its pointwise band.
@@ -138,7 +140,7 @@ def weight_function(
     >>> ax = weight_function(QuantileIndexRegressor().fit(Q, cohort.clinical["high_risk"]))
     """
     marker = _fitted_marker(model, marker, "weight_function", "QuantileIndexRegressor")
-    band = model.weight_function(marker=marker, level=level)
+    band = model.weight_function(marker=marker, unconditional=False)
     probs = _fine_grid(band["p"].to_numpy(), marker)
     band = model.weight_function(
         marker=marker, probs=probs, level=level, unconditional=unconditional
@@ -149,7 +151,7 @@ def weight_function(
     ax.plot(probs, band["estimate"], color="C0", linewidth=2)
     ax.legend([shade], [f"{100 * level:g}% pointwise band"], frameon=False)
     ax.set(
-        xlabel="Probability p",
+        xlabel=_grid_label(probs),
         ylabel=f"Weight \N{GREEK SMALL LETTER BETA}(p), {_LINK_NAMES[model.family_]} per unit",
         title=literal(marker),
     )
@@ -194,21 +196,91 @@ def surface(
     probs = _fine_grid(ranges.index.to_numpy(), marker)
     lowest, highest = (np.interp(probs, ranges.index, ranges[end]) for end in ranges)
     values = np.linspace(lowest.min(), highest.max(), _CURVE_POINTS)
-    heights = model.surface(marker=marker, probs=probs, values=values)["estimate"].to_numpy()
+    table = model.surface(marker=marker, probs=probs, values=values, unconditional=False)
     # A mesh that follows the data's edges leaves no staircase there.
     q = np.linspace(lowest, highest, _CURVE_POINTS, axis=1)
-    rows = heights.reshape(len(probs), -1)
+    rows = table["estimate"].to_numpy().reshape(len(probs), -1)
     z = np.array([np.interp(at, values, row) for at, row in zip(q, rows, strict=True)])
     p = np.broadcast_to(probs[:, None], q.shape)
 
     ax = axes_or_new(ax)
-    limit = np.abs(z).max()
+    if not (limit := np.abs(z).max()):
+        raise ValueError(f"Marker {marker!r} has no effect, so there is no surface to draw.")
     filled = ax.contourf(p, q, z, levels=14, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.contour(p, q, z, levels=filled.levels, colors="0.25", linewidths=0.4, linestyles="solid")
     ax.plot(probs, np.column_stack([lowest, highest]), color="0.25", linewidth=0.8)
     ax.figure.colorbar(filled, ax=ax, label=f"F(p, q), {_LINK_NAMES[model.family_]}")
-    ax.set(xlabel="Probability p", ylabel="Quantile q", title=literal(marker))
+    height = "Quantile q" if are_probabilities(probs) else "Value q"
+    ax.set(xlabel=_grid_label(probs), ylabel=height, title=literal(marker))
     return ax
+
+
+@fill_docstrings(PLOT_TERMS)
+def importance(
+    model: QuantileIndexRegressor
+    | QuantileIndexClassifier
+    | NonlinearQIndex
+    | NonlinearQIndexClassifier,
+    *,
+    max_markers: int = 30,
+    false_discovery_rate: float = 0.05,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each marker's importance in a fitted index model, largest first.
+
+    A bar is the `importance` of `summary`: the standard deviation of the marker's part of the
+    linear predictor.
+
+    Parameters
+    ----------
+    model : index estimator
+        A fitted model.
+    max_markers : int, default=30
+        The most bars to draw.
+    false_discovery_rate : float, default=0.05
+        A bar is dark if the marker's Benjamini-Hochberg q-value is at most this.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from skbiomark import NonlinearQIndex
+    >>> from skbiomark.cells import cell_quantiles
+    >>> from skbiomark.datasets import make_marker_panel
+    >>> panel = make_marker_panel(n_markers=10, random_state=0)
+    >>> Q = cell_quantiles(panel.cells, markers=panel.markers, order=panel.clinical.index)
+    >>> ax = importance(NonlinearQIndex().fit(Q, panel.clinical["response"]))
+    """
+    if not (hasattr(model, "coef_table") and hasattr(model, "markers_")):
+        raise ValueError("importance needs a fitted quantile index, not a whole pipeline.")
+    rate = check_fraction("false_discovery_rate", false_discovery_rate)
+    table = model.summary().iloc[: len(model.markers_)]
+    table = table.assign(found=false_discovery_control(table["p_value"].fillna(1)) <= rate)
+    shown = table.nlargest(check_count("max_markers", max_markers), "importance")
+
+    ax = axes_or_new(ax, (6.0, 1.4 + 0.22 * len(shown)))
+    for found, colour, label in (
+        (True, "C0", f"q \u2264 {rate:g}"),
+        (False, "0.75", f"q > {rate:g}"),
+    ):
+        if len(rows := np.flatnonzero(shown["found"] == found)):
+            ax.barh(rows, shown["importance"].iloc[rows], color=colour, label=label)
+    ax.legend(frameon=False, loc="lower right")
+    ax.set_yticks(range(len(shown)), [literal(name) for name in shown.index])
+    ax.set(
+        xlabel=f"Standard deviation of the marker's part of the {_LINK_NAMES[model.family_]}",
+        ylim=(len(shown) - 0.4, -0.6),
+        title=f"The leading {len(shown)} of {len(table)} markers" * (len(shown) < len(table)),
+    )
+    return ax
+
+
+def _grid_label(grid: Floats) -> str:
+    return "Probability p" if are_probabilities(grid) else "Point p of the curve"
 
 
 def _fitted_marker(model: Any, marker: str | None, method: str, estimator: str) -> str:

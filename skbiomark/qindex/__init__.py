@@ -1,5 +1,6 @@
 """Biomarkers from each subject's quantile function of single-cell intensities, and their tests."""
 
+from ._curves import curve_columns
 from .cutpoints._cutpoint import OptimalCutpoint
 from .cutpoints._optimal_quantile import OptimalQuantile
 from .indices._linear import QuantileIndexClassifier, QuantileIndexRegressor
@@ -17,6 +18,7 @@ __all__ = [
     "QuantileIndexClassifier",
     "QuantileIndexRegressor",
     "cross_fit_test",
+    "curve_columns",
     "effect_table",
     "optimism_corrected_effect",
     "screen_markers",

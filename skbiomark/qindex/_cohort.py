@@ -1,16 +1,19 @@
 """The rows that a biomarker is fitted on or judged in, and which of them are one subject."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._core.arrays import Positions
 from .._core.crossfit import Fold, FoldsLike, make_folds
 from .._core.inputs.outcomes import Outcome
 from .._core.inputs.parameters import Seed
+from .._core.inputs.quantile_names import find_markers
 from .._core.inputs.subjects import RepeatedIds, subject_ids
 from .._core.inputs.tables import as_floats, label_codes
 from .._core.messages import refuse_subjects
@@ -83,12 +86,21 @@ class Cohort:
 
 
 def average_rows(table: pd.DataFrame, codes: Positions) -> pd.DataFrame:
-    """Return a row per code: the mean of numbers, and the label that its rows share."""
-    first, counts = np.unique(codes, return_index=True, return_counts=True)[1:]
+    """Return a row per code: the mean of numbers, and the label that its rows share.
+
+    A row that lacks a marker is left out of that marker's mean.
+    """
+    first = np.unique(codes, return_index=True)[1]
+    gaps: dict[Hashable, NDArray[np.bool_]] = {}
+    for _, at in find_markers(table.columns).values():
+        gaps |= dict.fromkeys(table.columns[at], table.iloc[:, at].isna().to_numpy().all(axis=1))
     columns = {}
     for name, column in table.items():
         if column.dtype.kind in "biuf":
-            columns[name] = np.bincount(codes, as_floats(column, f"Column {name!r}")) / counts
+            used = ~gaps.get(name, np.zeros(len(codes), bool))
+            total = np.bincount(codes, np.where(used, as_floats(column, f"Column {name!r}"), 0))
+            with np.errstate(invalid="ignore"):
+                columns[name] = total / np.bincount(codes, used)
             continue
         labels = column.factorize()[0]
         problem = f"Column {name!r} differs between the rows of a group"

@@ -3,7 +3,9 @@
 QINDEX_TERMS = """
 X : DataFrame
     A row per subject. Columns named like ``Ki67@0.05`` are quantiles, as `cell_quantiles` gives
-    them, and all others are covariates. After `fit`, columns are matched by name.
+    them, and all others are covariates. After `fit`, columns are matched by name. An index also
+    takes any curve on an increasing grid (``K@10``, ``K@20``), and subjects who lack a marker and
+    are NaN in all its columns.
 y : structured array, DataFrame of (event, time), labels or numbers
     The outcome. Make a survival outcome with ``sksurv.util.Surv.from_dataframe``. If `y` has an
     index, that must equal the index of the other arguments.
@@ -21,6 +23,12 @@ ties : {"breslow", "efron"}, default="breslow"
 grid : "uniform" or sequence of float, optional
     Declares that columns without names like ``Ki67@0.05`` are one marker's quantiles, at
     j / (m + 1) or at these probabilities.
+select : {"auto", True, False}, default="auto"
+    True shrinks whole markers, and learns from the data how many matter and how. `basis` and
+    `n_knots` then play no part. False is mgcv's additive model, which needs far more subjects than
+    markers. "auto" is True from two markers on.
+keep_covariates : bool, default=False
+    Append the coded covariates to the output of `transform` and `fit_transform`, for a later step.
 adjust_sign : bool, default=True
     Make each index rise with the marker's median intensity. If False, it rises with risk.
 standardize : bool, default=True
@@ -28,9 +36,10 @@ standardize : bool, default=True
     marker's centred part of the linear predictor.
 marker : str, optional
     By default, every marker.
-unconditional : bool, default=False
-    Also allow for doubt about the amount of smoothing. These wider bands are conservative, but
-    hold even if a real curve was too weak to survive the smoothing.
+unconditional : {"auto", True, False}, default="auto"
+    "auto" allows for doubt about the amount of smoothing or shrinkage, so that the bands hold even
+    if a real curve was too weak to survive it. True gives wider, conservative bands for a smoothed
+    fit. False takes the amount as known, as mgcv does.
 return_array : bool, default=False
     Return the functions' values at `unique_times_`, in a row per subject.
 biomarkers : DataFrame, Series or array

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from .._core.arrays import Floats, Positions
 from .._core.inputs.covariates import CovariateCoding
-from .._core.inputs.quantile_names import Grid, find_markers, probability_grid
-from .._core.inputs.tables import finite_columns
+from .._core.inputs.quantile_names import Grid, are_probabilities, find_markers, probability_grid
+from .._core.inputs.tables import as_floats, finite_columns
 
 DeclaredGrid: TypeAlias = Grid | str | None
 
@@ -23,6 +24,19 @@ class Marker:
     name: str
     grid: Floats
     columns: NDArray[np.intp]
+
+    def points(self, probs: Grid | None) -> Floats:
+        """Read where a user wants the fitted function. A count is spread over a curve's range."""
+        if probs is None:
+            return self.grid
+        if are_probabilities(self.grid):
+            return probability_grid(probs)
+        if isinstance(probs, Integral):
+            return np.linspace(self.grid[0], self.grid[-1], len(probability_grid(probs)))
+        points = as_floats(probs, "probs")
+        if points.ndim != 1 or not len(points) or not np.isfinite(points).all():
+            raise ValueError(f"probs must be a count or finite points, got {probs!r:.200}.")
+        return points
 
 
 @dataclass(frozen=True)
@@ -38,13 +52,17 @@ class MarkerPredictors:
 
 @dataclass(frozen=True)
 class MarkerLayout:
-    """What each column of X is, as learned in `fit`."""
+    """What each column of X is, as learned in `fit`.
+
+    With `allows_gaps`, a subject may lack a marker, which is then NaN in all its columns.
+    """
 
     markers: list[Marker]
     coding: CovariateCoding
+    allows_gaps: bool = False
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, grid: DeclaredGrid) -> Self:
+    def learn(cls, table: pd.DataFrame, grid: DeclaredGrid, allows_gaps: bool = False) -> Self:
         if not (found := find_markers(table.columns)):
             return cls([_declared_marker(table, grid)], CovariateCoding(()))
         markers = [Marker(name, probs, columns) for name, (probs, columns) in found.items()]
@@ -54,11 +72,11 @@ class MarkerLayout:
             if str(name).rpartition("@")[0] in found or name in found:
                 raise ValueError(
                     f"Column {name!r} is named after a marker but is not one of its quantiles, "
-                    "which end in '@' and a probability from 0 to 1. Rename or drop it."
+                    "which end in '@' and a number. Rename or drop it."
                 )
         for marker in markers if grid is not None else ():
             _check_declared(marker, grid)
-        return cls(markers, CovariateCoding.learn(table, others))
+        return cls(markers, CovariateCoding.learn(table, others), allows_gaps)
 
     @classmethod
     def of_single_columns(cls, table: pd.DataFrame) -> Self:
@@ -71,8 +89,21 @@ class MarkerLayout:
 
     def quantiles(self, table: pd.DataFrame) -> list[Floats]:
         used, positions = self._quantile_columns
-        values = finite_columns(table if len(used) == table.shape[1] else table.take(used, axis=1))
-        return [values.take(own, axis=1) for own in positions]
+        table = table if len(used) == table.shape[1] else table.take(used, axis=1)
+        values = table.to_numpy()
+        if values.dtype == float and np.isfinite(values).all():
+            return [values.take(own, axis=1) for own in positions]
+        return [self._read_marker(table.take(own, axis=1)) for own in positions]
+
+    def _read_marker(self, table: pd.DataFrame) -> Floats:
+        present = table.notna().to_numpy().any(axis=1) | (not self.allows_gaps)
+        values = np.full(table.shape, np.nan)
+        values[present] = finite_columns(table[present])
+        return values
+
+    @property
+    def quantile_columns(self) -> Positions:
+        return self._quantile_columns[0]
 
     @cached_property
     def _quantile_columns(self) -> tuple[Positions, list[Positions]]:

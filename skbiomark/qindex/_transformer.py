@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,7 +21,6 @@ from .._core.inputs.outcomes import Outcome, OutcomeLike, read_outcome
 from .._core.inputs.parameters import Seed
 from .._core.inputs.subjects import read_groups, read_table
 from .._core.inputs.tables import ColumnLike, TableLike
-from .._core.messages import warn_user
 from ._cohort import Cohort
 from ._glossary import QINDEX_TERMS
 from ._inputs import MarkerLayout, MarkerPredictors
@@ -33,7 +31,8 @@ class FoldWork:
     """What the folds of a fit share.
 
     With `towards_risk`, each fold's biomarkers rise with its own risk, instead of following the
-    signs of `transform`. `problems` counts the folds that gave each warning.
+    signs of `transform`. `problems` counts the folds that gave each warning, and `constant`
+    names the markers that do not vary in some fold.
     """
 
     predictors: MarkerPredictors
@@ -41,6 +40,7 @@ class FoldWork:
     towards_risk: bool
     n_folds: int = 0
     problems: Counter[str] = field(default_factory=Counter)
+    constant: set[str] = field(default_factory=set)
 
 
 @fill_docstrings(QINDEX_TERMS)
@@ -50,6 +50,7 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
     cv: FoldsLike
     random_state: Seed
     pos_label: Hashable | None
+    _columns_in: pd.Index
     markers_: list[str]
     signs_: Floats
 
@@ -73,8 +74,14 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
     def _prepare_fold(self, work: FoldWork, train: Positions, test: Positions) -> Refit[Outcome]:
         raise NotImplementedError
 
-    def _warn(self) -> None:
+    def _warn(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
         """Say what is doubtful about the fit to all subjects."""
+
+    def _warn_about_subjects(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
+        """Say which subjects' values are not used as they stand."""
+
+    def _warn_about_folds(self, work: FoldWork) -> None:
+        """Say what is doubtful about the folds' fits."""
 
     def _batch_size(self) -> int:
         """How many outcomes a fold should be given at once."""
@@ -93,9 +100,11 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray
-            A row per subject and a column per marker.
+            A row per subject, and a column per marker and per covariate column that is kept.
         """
-        return self._biomarkers(self._quantiles(X), False)
+        check_is_fitted(self)
+        predictors = self._read_new(X, with_covariates=bool(self._passed_names()))
+        return self._output(self._biomarkers(predictors.quantiles, False), predictors)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return the names of the columns of `transform`.
@@ -110,7 +119,14 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
             Each marker's name with a suffix, such as ``Ki67_nlqi``.
         """
         check_input_features(self, input_features)
-        return np.array([f"{name}_{self._suffix()}" for name in self.markers_], dtype=object)
+        return np.array(self._biomarker_names() + self._passed_names(), dtype=object)
+
+    def _biomarker_names(self) -> list[str]:
+        return [f"{name}_{self._suffix()}" for name in self.markers_]
+
+    def _passed_names(self) -> list[str]:
+        """The covariates' columns that follow the biomarkers in the output."""
+        return []
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_subjects_")
@@ -133,17 +149,19 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
 
     def _fit(self, cohort: Cohort) -> FoldWork:
         work = self._train(cohort.counting_subjects_once())
-        self._warn()
+        self._warn(cohort.labels, work.predictors)
         return work
 
     def _fit_transform(self, cohort: Cohort) -> Floats:
         work = self._fit(cohort)
         biomarkers = self._out_of_fold(cohort, work)
-        if not getattr(self, "separated_", False):
-            for message, count in work.problems.items():
-                where = f" in {count} of {work.n_folds} folds"
-                warn_user(message.format(where=where), ConvergenceWarning)
-        return biomarkers
+        self._warn_about_folds(work)
+        return self._output(biomarkers, work.predictors)
+
+    def _output(self, biomarkers: Floats, predictors: MarkerPredictors) -> Floats:
+        return (
+            np.hstack([biomarkers, predictors.covariates]) if self._passed_names() else biomarkers
+        )
 
     def _train(self, cohort: Cohort) -> FoldWork:
         """Fit without a warning."""
@@ -172,12 +190,24 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
             return cross_fit(partial(self._prepare_fold, work), folds, [work.outcome])[0]
 
     def _quantiles(self, X: TableLike) -> list[Floats]:
-        table = match_columns(self, X)
-        return self._layout.quantiles(table)
+        return self._layout.quantiles(self._marker_table(X))
 
-    def _predictors(self, X: TableLike) -> MarkerPredictors:
-        table = match_columns(self, X)
-        return self._layout.predictors(table)
+    def _marker_table(self, X: TableLike) -> pd.DataFrame:
+        """Return X in the fitted layout. Covariates that it lacks are left empty."""
+        check_is_fitted(self, "_columns_in")
+        fitted = self._columns_in
+        table = match_columns(self, X, fitted[self._layout.quantile_columns].tolist())
+        return table if table.shape[1] == len(fitted) else table.reindex(columns=fitted)
+
+    def _read_new(self, X: TableLike, with_covariates: bool) -> MarkerPredictors:
+        if with_covariates:
+            table = match_columns(self, X)
+            predictors = self._layout.predictors(table)
+        else:
+            table = self._marker_table(X)
+            predictors = MarkerPredictors(self._layout.quantiles(table), np.empty((len(table), 0)))
+        self._warn_about_subjects(table.index, predictors)
+        return predictors
 
     def _outcome_to_score(
         self, X: TableLike, y: OutcomeLike, sample_weight: ColumnLike | None

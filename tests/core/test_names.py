@@ -36,6 +36,6 @@ def test_names_hide_rounding_noise_and_read_back(probability, suffix):
     assert split_quantile_name(name) == ("CD3@Nd142", float(suffix))
 
 
-@pytest.mark.parametrize("name", ["age", "0.5", 0.5, "@0.5", "Ki67@", "age@dx", "x@50", "x@nan"])
+@pytest.mark.parametrize("name", ["age", "0.5", 0.5, "@0.5", "Ki67@", "age@dx", "x@inf", "x@nan"])
 def test_other_names_are_not_quantiles(name):
     assert split_quantile_name(name) is None

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from skbiomark import NonlinearQIndex, QuantileIndexRegressor, plot
 from skbiomark.cells import cell_quantiles
-from skbiomark.datasets import make_cell_cohort
+from skbiomark.datasets import make_cell_cohort, make_marker_panel
 
 MARKER = r"_CD$\bad$"
 
@@ -62,3 +62,15 @@ def test_wrong_model_or_marker(study):
         plot.surface(QuantileIndexRegressor().fit(Q, clinical["response"]))
     with pytest.raises(ValueError, match="marker must be one of"):
         plot.quantile_functions(Q.join(Q.add_prefix("other")))
+
+
+def test_importance_ranks_the_markers_and_darkens_the_discoveries():
+    panel = make_marker_panel(200, 8, effect=2, n_cells=100, random_state=0)
+    Q = cell_quantiles(panel.cells, markers=panel.markers, order=panel.clinical.index)
+    model = NonlinearQIndex().fit(Q, panel.clinical[["event", "time"]])
+    ax, expected = plot.importance(model, max_markers=5), model.summary()["importance"].nlargest(5)
+    assert [label.get_text() for label in ax.get_yticklabels()] == expected.index.tolist()
+    assert_allclose(ax.containers[0].datavalues, expected[:3])
+    assert ax.get_title() == "The leading 5 of 8 markers"
+    with pytest.raises(ValueError, match="fitted"):
+        plot.importance(NonlinearQIndex())

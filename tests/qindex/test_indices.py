@@ -127,15 +127,14 @@ def test_bands_cover_a_weight_function(make_cohort):
         cohort = make_cohort(seed=seed)
         beta = 2 * cohort.grid - 0.5
         noise = np.random.default_rng(seed).normal(size=len(cohort.Q))
-        band = (
-            QuantileIndexRegressor().fit(cohort.Q, cohort.Q @ beta / 19 + noise).weight_function()
-        )
+        model = QuantileIndexRegressor().fit(cohort.Q, cohort.Q @ beta / 19 + noise)
+        band = model.weight_function(unconditional=False)
         covered.append((band["lower"] < beta) & (beta < band["upper"]))
     assert 0.92 < np.mean(covered) < 0.985
 
 
-def test_unconditional_bands_cover_a_curve_that_smoothing_flattens(make_cohort):
-    covered = {False: [], True: []}
+def test_default_bands_cover_a_curve_that_smoothing_flattens(make_cohort):
+    covered, widths = {False: [], "auto": [], True: []}, []
     for seed in range(60):
         cohort = make_cohort(seed=seed)
         beta = 4 * np.cos(2 * np.pi * cohort.grid)
@@ -144,4 +143,7 @@ def test_unconditional_bands_cover_a_curve_that_smoothing_flattens(make_cohort):
         for unconditional, hits in covered.items():
             band = model.weight_function(unconditional=unconditional)
             hits.append((band["lower"] < beta) & (beta < band["upper"]))
-    assert np.mean(covered[False]) < 0.95 < np.mean(covered[True])
+            widths.append(band["se"].mean())
+        assert widths[-2] < widths[-1]
+    assert np.mean(covered[False]) < 0.93 < np.mean(covered["auto"]) < np.mean(covered[True])
+    assert model.weight_function().equals(model.weight_function(unconditional="auto"))

@@ -45,7 +45,7 @@ def test_ki67(shared, ki67, Index, outcome):
     assert_allclose(centred_predictor(model, X), expected[X.index], atol=0.02 * expected.std())
     ours = model.summary().loc["Ki67"]
     assert_allclose(ours["edf"], term["edf"], atol=0.05)
-    assert_allclose(max(ours["p_value"], 1e-3), max(term["p_value"], 1e-3), rtol=0.1)
+    assert_allclose(max(ours["wald_p_value"], 1e-3), max(term["p_value"], 1e-3), rtol=0.1)
 
 
 # Each case is gam(formula, family, method = "REML") on the default cohort, with L = 1 / 19,
@@ -85,7 +85,7 @@ CASES = {
         "se": [0.3497, 0.4707],
     },
     "y ~ age + surface(A, bs = 'cr', k = c(5, 5)) + surface(B, bs = 'cr', k = c(5, 5))": {
-        "model": NonlinearQIndex(family="gaussian"),
+        "model": NonlinearQIndex(family="gaussian", select=False),
         "more": lambda cohort: cohort.other.join(cohort.covariates["age"]),
         "eta": [-1.3329, 1.7377, -0.365, 0.1233],
         "edf": [7.56, 2.138],
@@ -105,11 +105,13 @@ def test_simulated_cohort(cohort, formula):
     assert_allclose(centred_predictor(model, X)[:4], case["eta"], atol=2e-3)
     assert_allclose(summary["edf"][model.markers_], case["edf"], atol=0.02)
     for term, p_value in case.get("p_value", {}).items():
-        assert_allclose(summary.loc[term, "p_value"], p_value, rtol=0.05)
+        assert_allclose(summary.loc[term, "wald_p_value"], p_value, rtol=0.05)
     if isinstance(model, NonlinearQIndex):
-        band = model.surface(marker="A", probs=[0.2, 0.8], values=[-1, 1.5]).iloc[[0, 3]]
+        band = model.surface(
+            marker="A", probs=[0.2, 0.8], values=[-1, 1.5], unconditional=False
+        ).iloc[[0, 3]]
     else:
-        band = model.weight_function(probs=[0.2, 0.8])
+        band = model.weight_function(probs=[0.2, 0.8], unconditional=False)
     assert_allclose(band[["estimate", "se"]].T, [case["f"], case["se"]], atol=3e-3)
 
 

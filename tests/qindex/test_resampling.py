@@ -212,7 +212,12 @@ def test_hard_cutpoints_are_flagged(cohort):
 @pytest.mark.parametrize("model", [QuantileIndexRegressor(cv=False), OptimalQuantile(n_splits=2)])
 def test_bad_markers_do_not_stop_a_screen(cohort, model):
     Q, other = cohort.Q.iloc[:, 1::5], cohort.other.iloc[:, 1::5]
-    bad = {"flat@0.5": 1.0, "gaps@0.5": Q.iloc[:, 0].mask(np.arange(150) < 2), "text@0.5": "n/a"}
+    bad = {
+        "flat@0.5": 1.0,
+        "gaps@0.5": Q.iloc[:, 0].mask(np.arange(150) < 2),
+        "gaps@0.9": 1,
+        "text@0.5": "n/a",
+    }
     X = Q.assign(**bad).join(other).join(cohort.covariates["age"])
     table = screen_markers(model, X, cohort.y["gaussian"], **FEW)
     assert table.index.tolist() == ["A", "flat", "gaps", "text", "B"]
@@ -226,9 +231,10 @@ def test_bad_markers_do_not_stop_a_screen(cohort, model):
 def test_a_screen_reports_the_term_test_and_stops_early(Index, cohort):
     X, y = cohort.other.join(cohort.covariates), cohort.y["cox"]
     row = screen_markers(Index(), X, y, random_state=0).loc["B"]
-    assert_allclose(row["term_p_value"], Index().fit(X, y).summary().loc["B", "p_value"])
+    summary = Index().fit(X, y).summary().loc["B"]
+    assert_allclose(row["term_p_value"], summary["wald_p_value"])
     assert row["p_value"] == 30 / row["n_resamples"]
-    assert abs(row["p_value"] - row["term_p_value"]) < 0.2
+    assert abs(row["p_value"] - summary["p_value"]) < 0.1
 
 
 def test_faults_of_the_whole_screen_are_errors(cohort):

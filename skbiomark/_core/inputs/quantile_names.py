@@ -1,6 +1,7 @@
-"""Column names of the form ``marker@probability``, and the grids they spell."""
+"""Column names of the form ``marker@probability`` or ``curve@point``, and the grids they spell."""
 
 from collections.abc import Sequence
+from math import isfinite
 from numbers import Integral
 
 import numpy as np
@@ -14,6 +15,8 @@ Grid = int | Sequence[float] | NDArray[np.float64]
 
 # Each probability becomes a column, and finer grids than this add nothing to an index.
 MAX_PROBABILITIES = 10_000
+# One point beyond this, among probabilities, is a percentage typed by mistake.
+_STRAY_POINT = 10
 
 
 def probability_grid(probs: Grid, parameter: str = "probs") -> NDArray[np.float64]:
@@ -51,25 +54,40 @@ def quantile_name(marker: object, probability: float) -> str:
 
 
 def split_quantile_name(name: object) -> tuple[str, float] | None:
-    """Return the marker and probability that a column's name spells, if it does."""
+    """Return the marker and the point of its grid that a column's name spells, if it does."""
     marker, _, suffix = str(name).rpartition("@")
     try:
-        probability = float(suffix)
+        point = float(suffix)
     except ValueError:
         return None
-    return (marker, probability) if marker and 0 <= probability <= 1 else None
+    return (marker, point) if marker and isfinite(point) else None
+
+
+def are_probabilities(grid: Floats) -> bool:
+    """Tell whether an increasing grid can be that of a quantile function."""
+    return bool(grid[0] >= 0 and grid[-1] <= 1)
 
 
 def find_markers(columns: pd.Index) -> dict[str, tuple[Floats, Positions]]:
-    """Return each marker's increasing probabilities, and the positions of their columns."""
+    """Return each marker's increasing grid, and the positions of its columns.
+
+    A lone column such as ``age@50`` is neither a quantile nor a curve.
+    """
     points: dict[str, list[tuple[float, int]]] = {}
     for position, name in enumerate(columns.tolist()):
         if parts := split_quantile_name(name):
             points.setdefault(parts[0], []).append((parts[1], position))
     markers = {}
     for marker, found in points.items():
-        probs, positions = zip(*sorted(found), strict=True)
-        if len(set(probs)) < len(probs):
-            raise ValueError(f"Marker {marker!r} has two columns for one probability.")
-        markers[marker] = np.array(probs), np.array(positions)
+        spelled, positions = zip(*sorted(found), strict=True)
+        if len(set(spelled)) < len(spelled):
+            raise ValueError(f"Marker {marker!r} has two columns for one probability or point.")
+        grid = np.array(spelled)
+        if len(grid) > 2 and are_probabilities(grid[:-1]) and grid[-1] > _STRAY_POINT:
+            raise ValueError(
+                f"Column {columns[positions[-1]]!r} is named after a marker whose other columns "
+                "are quantiles, which end in '@' and a probability from 0 to 1. Rename or drop it."
+            )
+        if len(grid) > 1 or are_probabilities(grid):
+            markers[marker] = grid, np.array(positions)
     return markers

@@ -60,6 +60,11 @@ cdef class Likelihood:
             self.fill_derivatives(&gradient[0], &hessian[0, 0])
         return loss, gradient.base, hessian.base
 
+    def by_row(self, const double[::1] predictor):
+        """Return the loss at this linear predictor, and each row's residual and curvature."""
+        self.predictor[:] = predictor
+        return self.loss_of_predictor(), np.array(self.residual), np.array(self.curvature)
+
     def trace_gradient(self, const double[:, ::1] square):
         """Return the gradient of tr(B H) for a fixed symmetric B, where H is the Hessian."""
         cdef double[::1] out = np.empty(self.n_columns)

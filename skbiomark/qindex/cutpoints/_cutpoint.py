@@ -204,7 +204,10 @@ class OptimalCutpoint(BaseSplit):
         """
         check_input_features(self, input_features)
         names = self.markers_ if input_features is None else np.asarray(input_features).tolist()
-        return np.array([f"{name}_high" for name in names], dtype=object)
+        return np.array([f"{name}_{self._suffix()}" for name in names], dtype=object)
+
+    def _suffix(self) -> str:
+        return "high"
 
     def _learn_layout(self, table: pd.DataFrame) -> MarkerLayout:
         check_group_size(self.min_group_size)

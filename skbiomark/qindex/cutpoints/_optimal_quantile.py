@@ -204,7 +204,7 @@ class OptimalQuantile(BaseSplit):
         self._coef[design.kept] = fit.coef[has_intercept:]
         self._offset = (fit.coef[0] if has_intercept else 0) - design.means @ self._coef
 
-    def _warn(self) -> None:
+    def _warn(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
         pairs = zip(self.markers_, self._rules, strict=True)
         if names := [name for name, r in pairs if np.isinf(r.details["effect"][r.column])]:
             warn_user(
@@ -217,4 +217,4 @@ class OptimalQuantile(BaseSplit):
         return np.hstack([predictors.covariates, apply_rules(self._rules, predictors.quantiles)])
 
     def _linear_predictor(self, X: TableLike) -> Floats:
-        return self._columns(self._predictors(X)) @ self._coef + self._offset
+        return self._columns(self._read_new(X, with_covariates=True)) @ self._coef + self._offset

@@ -20,10 +20,19 @@ from .._glossary import QINDEX_TERMS
 from .._inputs import DeclaredGrid, MarkerLayout, MarkerPredictors
 from .._transformer import FoldWork, MarkerTransformer
 from ..solver._metrics import score
-from ..solver._penalized import TIES, PenalizedFit, fit_penalized
+from ..solver._penalized import TIES
 from ._inference import IndexInference
-from ._model import IndexDesign, IndexModel, Recipe, intensity_signs
+from ._marker_term import Recipe
+from ._marker_tests import MarkerTests
+from ._model import IndexDesign, intensity_signs
 from ._terms import LinearTerm, SurfaceTerm
+from ._warnings import (
+    about_constant,
+    constant_markers,
+    problems_of,
+    warn_about_aliasing,
+    warn_about_subjects,
+)
 
 
 @fill_docstrings(QINDEX_TERMS)
@@ -36,6 +45,8 @@ class BaseIndex(MarkerTransformer):
     grid: DeclaredGrid
     adjust_sign: bool
     standardize: bool
+    select: bool | str
+    keep_covariates: bool
 
     def _spline_sizes(self) -> tuple[int, ...]:
         raise NotImplementedError
@@ -82,7 +93,7 @@ class BaseIndex(MarkerTransformer):
         Returns
         -------
         ndarray
-            A row per subject and a column per marker.
+            A row per subject, and a column per marker and per covariate column that is kept.
         """
         return self._fit_transform(self._read_cohort(X, y, sample_weight, groups))
 
@@ -101,22 +112,37 @@ class BaseIndex(MarkerTransformer):
         return score(self._outcome_to_score(X, y, sample_weight), self._linear_predictor(X))
 
     def summary(self) -> pd.DataFrame:
-        """Test each marker (Wood 2013) and each covariate (Wald) for any effect.
+        """Test each marker and each covariate for any effect, given all the others.
+
+        A marker's `p_value` is from an adaptive score test, which holds its level in small
+        cohorts and large panels. A covariate's is from a Wald test.
 
         Returns
         -------
         DataFrame
-            A row per marker and covariate: the effective degrees of freedom `edf`, those of the
-            test `ref_df`, the chi-square `statistic`, `p_value` and `n_subjects`.
+            A row per marker and covariate: the effective degrees of freedom `edf`, `p_value`,
+            `importance` (the standard deviation of its part of the linear predictor) and
+            `n_subjects`, which leaves out those who lack the marker. `ref_df`, the chi-square
+            `statistic` and `wald_p_value` are Wood's (2013) test, which rejects too often.
         """
-        inference, layout = self._inference(), self._layout
+        inference, coding, tests = self._inference(), self._layout.coding, self._tests
+        weight, covariates = tests.outcome.weight, tests.predictors.covariates
+        parts = list(self._model.indices(tests.predictors.quantiles).T)
         rows: dict[Any, dict[str, float]] = {
-            marker.name: inference.marker_test(k) for k, marker in enumerate(layout.markers)
+            name: inference.marker_test(k) for k, name in enumerate(self.markers_)
         }
-        for name, columns in layout.coding.columns_by_covariate().items():
+        for name, columns in coding.columns_by_covariate().items():
             rows[name] = inference.covariate_test(columns)
+            parts.append(covariates[:, columns] @ self._model.coef[columns])
         table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="term"))
-        return table.assign(n_subjects=self.n_subjects_)
+        wald, n_markers = table["p_value"].to_numpy(), len(self.markers_)
+        absent = np.pad([term.absent for term in self._model.terms], (0, len(rows) - n_markers))
+        return table.assign(
+            p_value=np.concatenate([tests.p_values, wald[n_markers:]]),
+            n_subjects=np.rint(self.n_subjects_ * (1 - absent)).astype(int),
+            wald_p_value=wald,
+            importance=[np.sqrt(np.cov(part, aweights=weight, ddof=0)) for part in parts],
+        )
 
     def coef_table(self, *, level: float = 0.95) -> pd.DataFrame:
         """Return the covariates' coefficients on the link scale.
@@ -142,35 +168,48 @@ class BaseIndex(MarkerTransformer):
         check_choice("ties", self._ties(), TIES)
         check_flag("adjust_sign", self.adjust_sign)
         check_flag("standardize", self.standardize)
-        sizes = self._spline_sizes()
-        self._recipe = Recipe(self._term, self.basis, sizes, self._ties(), self.standardize)
-        return MarkerLayout.learn(table, self.grid)
+        check_flag("keep_covariates", self.keep_covariates)
+        is_auto = isinstance(self.select, str) and self.select == "auto"
+        if not (is_auto or isinstance(self.select, bool | np.bool_)):
+            raise ValueError(f"select must be 'auto', True or False, got {self.select!r}.")
+        sizes, layout = self._spline_sizes(), MarkerLayout.learn(table, self.grid, allows_gaps=True)
+        select = len(layout.markers) > 1 if is_auto else bool(self.select)
+        self._recipe = Recipe(self._term, self.basis, sizes, self._ties(), self.standardize, select)
+        return layout
 
     def _design(self, predictors: MarkerPredictors, outcome: Outcome) -> IndexDesign:
         return IndexDesign.build(self._recipe, self._layout.markers, predictors, outcome)
 
     def _learn(self, predictors: MarkerPredictors, outcome: Outcome) -> None:
         self._model, indices = self._design(predictors, outcome).fit(outcome)
+        markers = self._layout.markers
+        self._tests = MarkerTests(self._recipe, markers, predictors, outcome)
         if self.adjust_sign:
-            markers = self._layout.markers
-            self.signs_ = intensity_signs(markers, predictors.quantiles, indices, outcome.weight)
+            pairs = zip(self._model.terms, predictors.quantiles, strict=True)
+            tamed = [term.tame(quantiles) for term, quantiles in pairs]
+            self.signs_ = intensity_signs(markers, tamed, indices, outcome.weight)
         else:
             outcome.event_column()  # an index that rises with risk needs a stated event
             self.signs_ = np.ones(len(self.markers_))
         self.separated_, self.converged_ = self._model.fit.separated, self._model.fit.converged
         self._record_outcome(outcome)
-        self._record_quantiles(predictors.quantiles)
 
     def _record_outcome(self, outcome: Outcome) -> None:
         raise NotImplementedError
 
-    def _record_quantiles(self, quantiles: list[Floats]) -> None:
-        pass
-
-    def _warn(self) -> None:
-        for message in _problems_of(self._model.fit):
+    def _warn(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
+        for message in problems_of(self._model.fit):
             warn_user(message.format(where=""), ConvergenceWarning)
-        _warn_about_aliasing(self._layout, self._model)
+        if constant := constant_markers(self._layout.markers, self._model.terms):
+            warn_user(about_constant(constant))
+        warn_about_aliasing(self._layout, self._model)
+        self._warn_about_subjects(labels, predictors)
+
+    def _warn_about_subjects(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
+        warn_about_subjects(self.markers_, self._model.terms, predictors.quantiles, labels)
+
+    def _passed_names(self) -> list[str]:
+        return self._layout.coding.column_names if self.keep_covariates else []
 
     def _biomarkers(self, quantiles: list[Floats], towards_risk: bool) -> Floats:
         return self._model.biomarkers(quantiles) * (1 if towards_risk else self.signs_)
@@ -179,14 +218,26 @@ class BaseIndex(MarkerTransformer):
         design = self._design(work.predictors.take(train), work.outcome.take(train))
         parts = zip(design.terms, work.predictors.quantiles, strict=True)
         new_columns = [term.columns(quantiles[test]) for term, quantiles in parts]
+        work.constant.update(
+            set(constant_markers(self._layout.markers, design.terms))
+            - set(constant_markers(self._layout.markers, self._model.terms))
+        )
 
         def refit(outcomes: Sequence[Outcome]) -> Floats:
-            fits = [fit_penalized(design.design, each, self._recipe.ties) for each in outcomes]
-            work.problems.update(_problems_of(fits[0]))
+            fits = [design.solve(each) for each in outcomes]
+            work.problems.update(problems_of(fits[0]))
             biomarkers = design.biomarkers(new_columns, fits, outcomes[0].weight)
             return biomarkers if work.towards_risk else biomarkers * self.signs_
 
         return refit
+
+    def _warn_about_folds(self, work: FoldWork) -> None:
+        if work.constant:
+            warn_user(about_constant(sorted(work.constant), " of some training fold"))
+        if not self.separated_:
+            for message, count in work.problems.items():
+                where = f" in {count} of {work.n_folds} folds"
+                warn_user(message.format(where=where), ConvergenceWarning)
 
     def _batch_size(self) -> int:
         return int(np.clip(20_000 // self.n_subjects_, 1, 20))
@@ -200,7 +251,7 @@ class BaseIndex(MarkerTransformer):
         return IndexInference(self._model)
 
     def _linear_predictor(self, X: TableLike) -> Floats:
-        predictors = self._predictors(X)
+        predictors = self._read_new(X, with_covariates=True)
         return self._model.linear_predictor(predictors)
 
     def _marker_positions(self, marker: str | None) -> list[int]:
@@ -209,31 +260,3 @@ class BaseIndex(MarkerTransformer):
             return list(range(len(self.markers_)))
         check_choice("marker", marker, self.markers_)
         return [self.markers_.index(marker)]
-
-
-def _problems_of(fit: PenalizedFit) -> list[str]:
-    separated = (
-        "The outcome is separated{where}: a marker, or a covariate level with no events or one "
-        "class, predicts part of it perfectly. A weak prior keeps the fit finite, but the tests "
-        "and intervals of the terms involved are unreliable."
-    )
-    unconverged = "The smoothing parameters did not converge{where}."
-    return [separated] * fit.separated + [unconverged] * (not fit.converged)
-
-
-def _warn_about_aliasing(layout: MarkerLayout, model: IndexModel) -> None:
-    if model.kept.all():
-        return
-    names = layout.coding.column_names
-    aliased = [name for name, kept in zip(names, model.kept, strict=False) if not kept]
-    # Only the loss of a marker's overall level says that another term repeats it.
-    aliased += [
-        m.name
-        for m, at in zip(layout.markers, model.columns, strict=True)
-        if not model.kept[at.start]
-    ]
-    if aliased:
-        warn_user(
-            f"The linear effects of {aliased} cannot be estimated and are set to 0: they are "
-            "constant, or repeat other covariates or markers.",
-        )

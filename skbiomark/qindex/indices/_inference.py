@@ -9,8 +9,9 @@ from ..._core.arrays import Floats
 from ..._core.blas import single_threaded_blas
 from ..._core.inputs.covariates import CovariateCoding
 from ..._core.wald import chi_square_tail, wald_columns
+from ..solver._shrinkage import ShrunkenFit
 from ..solver._term_test import term_test
-from ..solver._uncertainty import mean_squared_error
+from ..solver._uncertainty import mean_squared_error, unshrunken_error
 from ._model import IndexModel
 from ._terms import SurfaceTerm
 
@@ -32,12 +33,16 @@ class IndexInference:
     def influence(self) -> Floats:
         return self._spread_out(self.fit.inverse @ self.fit.hessian)
 
+    @cached_property
+    def information(self) -> Floats:
+        return self._spread_out(self.fit.hessian)
+
     def marker_test(self, position: int) -> dict[str, float]:
         columns = self.model.columns[position]
         edf = self.influence.diagonal()[columns].sum()
-        rank = 2 * edf - (self.influence @ self.influence).diagonal()[columns].sum()
-        information = self._spread_out(self.fit.hessian)[columns, columns]
-        if self.model.has_intercept and isinstance(self.model.terms[position], SurfaceTerm):
+        rank = 2 * edf - np.vdot(self.influence[columns], self.influence[:, columns].T)
+        information = self.information[columns, columns]
+        if self.model.has_intercept and isinstance(self.model.terms[position].curve, SurfaceTerm):
             # A surface is identified by its own constraint, so its level is part of the test.
             with_intercept = np.zeros(len(self.model.kept))
             with_intercept[self.model.kept] = self.fit.hessian[0, 1:]
@@ -73,16 +78,25 @@ class IndexInference:
         return pd.DataFrame(table, index=pd.Index(coding.column_names, name="term"))
 
     def band(
-        self, position: int, basis: Floats, level: float, unconditional: bool
+        self, position: int, basis: Floats, level: float, unconditional: bool | str
     ) -> dict[str, Floats]:
         """Pointwise intervals for the marker's function, where its basis takes these values."""
+        is_auto = isinstance(unconditional, str) and unconditional == "auto"
+        if not (is_auto or isinstance(unconditional, bool | np.bool_)):
+            raise ValueError(f"unconditional must be 'auto', True or False, got {unconditional!r}.")
         columns = self.model.columns[position]
         kept = self.model.kept[columns]
+        # A last column for subjects who lack the marker is no part of its function.
+        basis = np.pad(basis, ((0, 0), (0, len(kept) - basis.shape[1])))
         estimate, basis = basis @ self.model.coef[columns], basis[:, kept]
         error = self.covariance[columns, columns][np.ix_(kept, kept)]
-        if unconditional:
+        if unconditional and kept.any():
             first = self.model.has_intercept + self.model.kept[: columns.start].sum()
+            own = first + np.arange(kept.sum())
             with single_threaded_blas():
-                error = mean_squared_error(self.fit, first + np.arange(kept.sum()))
+                if isinstance(self.fit, ShrunkenFit):
+                    error = unshrunken_error(self.fit, own)
+                else:
+                    error = mean_squared_error(self.fit, own, prefers_smooth=is_auto)
         se = np.sqrt(((basis @ error) * basis).sum(axis=1))
         return wald_columns(estimate, se, level, self.fit.residual_df)

@@ -7,7 +7,7 @@ import pandas as pd
 from ..._core.crossfit import FoldsLike
 from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.parameters import Seed, check_count
-from ..._core.inputs.quantile_names import Grid, probability_grid
+from ..._core.inputs.quantile_names import Grid
 from .._glossary import QINDEX_TERMS
 from .._inputs import DeclaredGrid
 from ._base import BaseIndex
@@ -27,7 +27,7 @@ class LinearIndex(BaseIndex):
         marker: str | None = None,
         probs: Grid | None = None,
         level: float = 0.95,
-        unconditional: bool = False,
+        unconditional: bool | str = "auto",
     ) -> pd.DataFrame:
         """Return beta(p) with pointwise intervals.
 
@@ -47,10 +47,10 @@ class LinearIndex(BaseIndex):
             `marker`, `p`, `estimate`, `se`, `lower`, `upper`, `n_subjects` and, for a binary
             outcome, its `event`.
         """
-        tables = []
+        tables, inference = [], self._inference()
         for k in self._marker_positions(marker):
-            p = self._layout.markers[k].grid if probs is None else probability_grid(probs)
-            band = self._inference().band(k, self._model.terms[k].along_p(p), level, unconditional)
+            p, curve = self._layout.markers[k].points(probs), self._model.terms[k].curve
+            band = inference.band(k, curve.along_p(p), level, unconditional)
             tables.append(pd.DataFrame({"marker": self.markers_[k], "p": p, **band}))
         return pd.concat(tables, ignore_index=True).assign(**self._about_fit())
 
@@ -74,7 +74,7 @@ class QuantileIndexRegressor(IndexRegressor, LinearIndex):
     n_knots : int, default=10
         The number of basis functions in p, at most 100. It is lowered to the size of a smaller
         grid.
-    {ties, grid, adjust_sign, standardize, pos_label, cv, random_state}
+    {ties, grid, select, keep_covariates, adjust_sign, standardize, pos_label, cv, random_state}
 
     Attributes
     ----------
@@ -108,6 +108,8 @@ class QuantileIndexRegressor(IndexRegressor, LinearIndex):
         n_knots: int = 10,
         ties: str = "breslow",
         grid: DeclaredGrid = None,
+        select: bool | str = "auto",
+        keep_covariates: bool = False,
         adjust_sign: bool = True,
         standardize: bool = True,
         pos_label: Hashable | None = None,
@@ -119,6 +121,8 @@ class QuantileIndexRegressor(IndexRegressor, LinearIndex):
         self.n_knots = n_knots
         self.ties = ties
         self.grid = grid
+        self.select = select
+        self.keep_covariates = keep_covariates
         self.adjust_sign = adjust_sign
         self.standardize = standardize
         self.pos_label = pos_label
@@ -138,7 +142,7 @@ class QuantileIndexClassifier(IndexClassifier, LinearIndex):
     n_knots : int, default=10
         The number of basis functions in p, at most 100. It is lowered to the size of a smaller
         grid.
-    {grid, adjust_sign, standardize, pos_label, cv, random_state}
+    {grid, select, keep_covariates, adjust_sign, standardize, pos_label, cv, random_state}
 
     Attributes
     ----------
@@ -168,6 +172,8 @@ class QuantileIndexClassifier(IndexClassifier, LinearIndex):
         basis: str = "cr",
         n_knots: int = 10,
         grid: DeclaredGrid = None,
+        select: bool | str = "auto",
+        keep_covariates: bool = False,
         adjust_sign: bool = True,
         standardize: bool = True,
         pos_label: Hashable | None = None,
@@ -177,6 +183,8 @@ class QuantileIndexClassifier(IndexClassifier, LinearIndex):
         self.basis = basis
         self.n_knots = n_knots
         self.grid = grid
+        self.select = select
+        self.keep_covariates = keep_covariates
         self.adjust_sign = adjust_sign
         self.standardize = standardize
         self.pos_label = pos_label

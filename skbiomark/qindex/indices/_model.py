@@ -1,30 +1,25 @@
 """An additive model of quantile indices and covariates, on validated arrays."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from ..._core.arrays import Floats
 from ..._core.design import Design, TermColumns
 from ..._core.inputs.outcomes import Outcome
+from ..._core.inputs.quantile_names import are_probabilities
 from .._inputs import Marker, MarkerPredictors
 from ..solver._penalized import PenalizedFit, fit_penalized
-from ..solver._weighted import weighted_quantiles
-from ._terms import LinearTerm, SurfaceTerm, Term
+from ..solver._shrinkage import BlockDesign, ShrunkenFit, fit_shrunken
+from ..solver._weighted import column_quantiles
+from ._marker_term import MarkerTerm, Recipe
+
+Fit: TypeAlias = PenalizedFit | ShrunkenFit
 
 _QUARTILES = np.array([0.25, 0.5, 0.75])
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """An estimator's validated settings."""
-
-    term: type[LinearTerm] | type[SurfaceTerm]
-    basis: str
-    sizes: tuple[int, ...]
-    ties: str
-    standardize: bool
+# An IQR below this share of the standard deviation says that most subjects are nearly tied.
+_LEAST_IQR = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,35 +30,43 @@ class IndexDesign:
     """
 
     recipe: Recipe
-    terms: list[Term]
+    terms: list[MarkerTerm]
     blocks: list[TermColumns]
     columns: list[slice]
-    design: Design
+    design: Design | BlockDesign
 
     @classmethod
     def build(
         cls, recipe: Recipe, markers: list[Marker], predictors: MarkerPredictors, outcome: Outcome
     ) -> Self:
+        if len(outcome.weight) == 1:
+            raise ValueError("Cannot fit 1 sample: X needs a row for each of many subjects.")
         terms, blocks, columns = [], [], []
         start = predictors.covariates.shape[1]
         for marker, quantiles in zip(markers, predictors.quantiles, strict=True):
-            _refuse_constant(marker, quantiles)
-            term, block = recipe.term.learn(
-                quantiles, marker.grid, outcome.weight, recipe.basis, recipe.sizes
-            )
+            term, block = MarkerTerm.learn(recipe, quantiles, marker.grid, outcome.weight)
             terms.append(term)
             blocks.append(block)
             columns.append(slice(start, start + block.columns.shape[1]))
             start = columns[-1].stop
-        design = Design.assemble(
-            [TermColumns(predictors.covariates), *blocks], outcome.weight, outcome.family != "cox"
-        )
+        covariates, has_intercept = TermColumns(predictors.covariates), outcome.family != "cox"
+        design: Design | BlockDesign
+        # Unlike the smoothing solver, the shrinking one can fit a model that has no effects.
+        if recipe.select or all(term.ordinary is None for term in terms):
+            free = Design.assemble([covariates], outcome.weight, has_intercept)
+            design = _block_design(free, terms, blocks)
+        else:
+            design = Design.assemble([covariates, *blocks], outcome.weight, has_intercept)
         return cls(recipe, terms, blocks, columns, design)
+
+    def solve(self, outcome: Outcome) -> Fit:
+        if isinstance(self.design, BlockDesign):
+            return fit_shrunken(self.design, outcome, self.recipe.ties)
+        return fit_penalized(self.design, outcome, self.recipe.ties)
 
     def fit(self, outcome: Outcome) -> tuple["IndexModel", Floats]:
         """Return the model, and its indices of the training subjects on the link scale."""
-        design = self.design
-        fit = fit_penalized(design, outcome, self.recipe.ties)
+        design, fit = self.design, self.solve(outcome)
         coef = self._coefficients([fit])
         indices, centre, spread = np.empty((len(outcome.weight), len(self.terms))), [], []
         for k in range(len(self.terms)):
@@ -82,9 +85,7 @@ class IndexDesign:
         )
         return model, indices
 
-    def biomarkers(
-        self, new_columns: list[Floats], fits: list[PenalizedFit], weight: Floats
-    ) -> Floats:
+    def biomarkers(self, new_columns: list[Floats], fits: list[Fit], weight: Floats) -> Floats:
         """Return new subjects' biomarkers by fit, subject and marker."""
         coef, biomarkers = self._coefficients(fits), []
         for k, at in enumerate(self.columns):
@@ -92,7 +93,7 @@ class IndexDesign:
             biomarkers.append((new_columns[k] @ coef[at] - centre) / spread)
         return np.transpose(biomarkers)
 
-    def _coefficients(self, fits: list[PenalizedFit]) -> Floats:
+    def _coefficients(self, fits: list[Fit]) -> Floats:
         coef = np.zeros((len(self.design.kept), len(fits)))
         coef[self.design.kept] = np.array([f.coef for f in fits]).T[
             int(self.design.has_intercept) :
@@ -114,11 +115,11 @@ class IndexDesign:
 class IndexModel:
     """A fitted model. `means`, `kept` and `coef` run over the covariates' and markers' columns."""
 
-    terms: list[Term]
+    terms: list[MarkerTerm]
     columns: list[slice]
     means: Floats
     kept: np.ndarray
-    fit: PenalizedFit
+    fit: Fit
     coef: Floats
     centre: Floats
     spread: Floats
@@ -142,40 +143,40 @@ class IndexModel:
         return self.indices(predictors.quantiles).sum(axis=1) + adjustment + offset
 
 
+def _block_design(free: Design, terms: list[MarkerTerm], blocks: list[TermColumns]) -> BlockDesign:
+    """A block is a marker's run of columns of one kind."""
+    kinds = [term.kinds for term in terms]
+    starts = np.concatenate([np.r_[True, each[1:] != each[:-1]] for each in kinds])
+    matrix = np.hstack([free.matrix, *(block.columns for block in blocks)])
+    return BlockDesign(free, matrix, np.cumsum(starts), np.concatenate(kinds))
+
+
 def intensity_signs(
     markers: list[Marker], quantiles: list[Floats], indices: Floats, weight: Floats
 ) -> Floats:
     """Return the signs that make each index rise with its marker's median intensity."""
     signs = np.ones(len(markers))
     for k, (marker, values) in enumerate(zip(markers, quantiles, strict=True)):
-        position = np.interp(0.5, marker.grid, np.arange(len(marker.grid)))
-        below, above = values[:, int(position)], values[:, int(np.ceil(position))]
-        intensity = below + position % 1 * (above - below)
-        if (intensity == intensity[0]).all():
-            intensity = values.mean(axis=1)
-        if (weight * (intensity - weight @ intensity / weight.sum())) @ indices[:, k] < 0:
+        intensity = _intensity(marker, values)
+        share = np.where(np.isnan(intensity), 0, weight)
+        intensity[share == 0] = 0
+        if (share * (share.sum() * intensity - share @ intensity)) @ indices[:, k] < 0:
             signs[k] = -1
     return signs
 
 
+def _intensity(marker: Marker, values: Floats) -> Floats:
+    """The median or, if that is constant or the curve is no quantile function, the mean."""
+    position = np.interp(0.5, marker.grid, np.arange(len(marker.grid)))
+    below, above = values[:, int(position)], values[:, int(np.ceil(position))]
+    median = below + position % 1 * (above - below)
+    varies = np.fmin.reduce(median) < np.fmax.reduce(median)
+    return median if varies and are_probabilities(marker.grid) else values.mean(axis=1)
+
+
 def median_and_spread(columns: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """Return each column's median, and its IQR or, if that is 0, its standard deviation."""
-    if columns.shape[1] > 2 and (weight == 1).all():
-        quartiles = np.quantile(columns, _QUARTILES, axis=0)
-    else:
-        quartiles = np.array([weighted_quantiles(c, weight, _QUARTILES) for c in columns.T]).T
+    """Return each column's median, and its IQR or, if that is tiny, its standard deviation."""
+    quartiles = column_quantiles(columns, weight, _QUARTILES)
     share, iqr = weight / weight.sum(), quartiles[2] - quartiles[0]
     deviation = np.sqrt(share @ (columns - share @ columns) ** 2)
-    # Equal quantile functions can give indices that differ in the last digit.
-    return quartiles[1], np.where(iqr > 1e-9 * deviation, iqr, deviation + (deviation == 0))
-
-
-def _refuse_constant(marker: Marker, quantiles: Floats) -> None:
-    if len(quantiles) == 1:
-        raise ValueError("Cannot fit 1 sample: X needs a row for each of many subjects.")
-    if (quantiles == quantiles[0]).all():
-        raise ValueError(
-            f"The quantiles of marker {marker.name!r} are the same for every subject, up to "
-            f"p = {marker.grid[-1]:g}. If few cells express it, use a higher grid, such as "
-            "probs=np.linspace(0.95, 0.999, 19)."
-        )
+    return quartiles[1], np.where(iqr > _LEAST_IQR * deviation, iqr, deviation + (deviation == 0))

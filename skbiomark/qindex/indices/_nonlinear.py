@@ -7,17 +7,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.arrays import Floats
 from ..._core.crossfit import FoldsLike
 from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.parameters import Seed, check_count
-from ..._core.inputs.quantile_names import Grid, probability_grid
+from ..._core.inputs.quantile_names import Grid
 from ..._core.inputs.tables import as_floats
 from .._glossary import QINDEX_TERMS
 from .._inputs import DeclaredGrid
 from ._base import BaseIndex
 from ._predictions import IndexClassifier, IndexRegressor
-from ._terms import MAX_KNOTS, SurfaceTerm
+from ._terms import MAX_KNOTS, LinearTerm, SurfaceTerm
 
 _SURFACE_POINTS = 50
 
@@ -35,13 +34,13 @@ class NonlinearIndex(BaseIndex):
         probs: Grid | None = None,
         values: ArrayLike | None = None,
         level: float = 0.95,
-        unconditional: bool = False,
+        unconditional: bool | str = "auto",
     ) -> pd.DataFrame:
         """Return F(p, q) with pointwise intervals, at every pair of `probs` and `values`.
 
         It is on the link scale and in the direction of risk, before any sign adjustment or
         scaling: the linear predictor holds the mean over the grid of F(p, Q(p)). At each p, F
-        averages to zero over all the training quantiles.
+        averages to zero over all the training quantiles or, with `select`, over those at that p.
 
         Parameters
         ----------
@@ -59,17 +58,17 @@ class NonlinearIndex(BaseIndex):
             which is False where q lies outside the training subjects' quantiles at p. A binary
             outcome adds its `event`.
         """
-        tables = []
+        tables, inference, ranges = [], self._inference(), self.quantile_ranges_
         for k in self._marker_positions(marker):
-            grid, term = self._layout.markers[k].grid, self._model.terms[k]
-            assert isinstance(term, SurfaceTerm)
-            lowest, highest = self.quantile_ranges_[self.markers_[k]].to_numpy().T
-            along_p = grid if probs is None else probability_grid(probs)
+            grid, term = self._layout.markers[k].grid, self._model.terms[k].curve
+            assert not isinstance(term, LinearTerm)
+            lowest, highest = ranges[self.markers_[k]].to_numpy().T
+            along_p = self._layout.markers[k].points(probs)
             along_q = np.linspace(lowest.min(), highest.max(), _SURFACE_POINTS)
             if values is not None:
                 along_q = as_floats(values, "values").ravel()
             p, q = np.repeat(along_p, len(along_q)), np.tile(along_q, len(along_p))
-            band = self._inference().band(k, term.basis_at(p, q), level, unconditional)
+            band = inference.band(k, term.basis_at(p, q), level, unconditional)
             in_range = (q >= np.interp(p, grid, lowest)) & (q <= np.interp(p, grid, highest))
             in_range &= (p >= grid[0]) & (p <= grid[-1])
             tables.append(
@@ -81,20 +80,17 @@ class NonlinearIndex(BaseIndex):
 
     @property
     def quantile_ranges_(self) -> dict[str, pd.DataFrame]:
-        """Per marker, the `lowest` and `highest` training quantile at each p."""
+        """Per marker, the `lowest` and `highest` training quantile at each p, wild ones aside."""
         check_is_fitted(self)
-        return {
-            marker.name: pd.DataFrame(
-                {"lowest": lowest, "highest": highest}, index=pd.Index(marker.grid, name="p")
-            )
-            for marker, (lowest, highest) in zip(self._layout.markers, self._ranges, strict=True)
-        }
+        ranges = {}
+        for marker, term in zip(self._layout.markers, self._model.terms, strict=True):
+            lowest, highest = term.range
+            index = pd.Index(marker.grid, name="p")
+            ranges[marker.name] = pd.DataFrame({"lowest": lowest, "highest": highest}, index=index)
+        return ranges
 
     def _suffix(self) -> str:
         return "nlqi"
-
-    def _record_quantiles(self, quantiles: list[Floats]) -> None:
-        self._ranges = [(values.min(axis=0), values.max(axis=0)) for values in quantiles]
 
     def _spline_sizes(self) -> tuple[int, ...]:
         sizes = np.ravel(self.n_knots).tolist()
@@ -119,7 +115,7 @@ class NonlinearQIndex(IndexRegressor, NonlinearIndex):
     n_knots : int or (int, int), default=5
         The number of basis functions in p and in q, each at most 100. Each is lowered to the number
         of distinct values, if that is smaller.
-    {ties, grid, adjust_sign, standardize, pos_label, cv, random_state}
+    {ties, grid, select, keep_covariates, adjust_sign, standardize, pos_label, cv, random_state}
 
     Attributes
     ----------
@@ -153,6 +149,8 @@ class NonlinearQIndex(IndexRegressor, NonlinearIndex):
         n_knots: int | tuple[int, int] = 5,
         ties: str = "breslow",
         grid: DeclaredGrid = None,
+        select: bool | str = "auto",
+        keep_covariates: bool = False,
         adjust_sign: bool = True,
         standardize: bool = True,
         pos_label: Hashable | None = None,
@@ -164,6 +162,8 @@ class NonlinearQIndex(IndexRegressor, NonlinearIndex):
         self.n_knots = n_knots
         self.ties = ties
         self.grid = grid
+        self.select = select
+        self.keep_covariates = keep_covariates
         self.adjust_sign = adjust_sign
         self.standardize = standardize
         self.pos_label = pos_label
@@ -183,7 +183,7 @@ class NonlinearQIndexClassifier(IndexClassifier, NonlinearIndex):
     n_knots : int or (int, int), default=5
         The number of basis functions in p and in q, each at most 100. Each is lowered to the number
         of distinct values, if that is smaller.
-    {grid, adjust_sign, standardize, pos_label, cv, random_state}
+    {grid, select, keep_covariates, adjust_sign, standardize, pos_label, cv, random_state}
 
     Attributes
     ----------
@@ -213,6 +213,8 @@ class NonlinearQIndexClassifier(IndexClassifier, NonlinearIndex):
         basis: str = "cr",
         n_knots: int | tuple[int, int] = 5,
         grid: DeclaredGrid = None,
+        select: bool | str = "auto",
+        keep_covariates: bool = False,
         adjust_sign: bool = True,
         standardize: bool = True,
         pos_label: Hashable | None = None,
@@ -222,6 +224,8 @@ class NonlinearQIndexClassifier(IndexClassifier, NonlinearIndex):
         self.basis = basis
         self.n_knots = n_knots
         self.grid = grid
+        self.select = select
+        self.keep_covariates = keep_covariates
         self.adjust_sign = adjust_sign
         self.standardize = standardize
         self.pos_label = pos_label

@@ -75,6 +75,3 @@ class SurfaceTerm:
     def basis_at(self, probs: Floats, values: Floats) -> Floats:
         products = self.along_p(probs)[:, :, None] * self.along_q(values)[:, None, :]
         return products.reshape(len(probs), -1)
-
-
-Term = LinearTerm | SurfaceTerm

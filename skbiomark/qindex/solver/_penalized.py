@@ -4,6 +4,7 @@ docs/method.md describes the algorithm.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +20,7 @@ TIES = ("breslow", "efron")
 # Prior precisions for the spread of the linear predictor. The first only keeps the Hessian
 # invertible; the second, a standard deviation of 5, takes over when the outcome is separated.
 NEGLIGIBLE_RIDGE = 1e-9
-_SEPARATION_RIDGE = 1 / 25
+SEPARATION_RIDGE = 1 / 25
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class BaselineHazard:
 
     times: Floats
     log_jumps: Floats
+
+    @classmethod
+    def of(cls, likelihood: kernels.Likelihood) -> Self | None:
+        """The hazard at the likelihood's latest predictor, if it is a Cox model's."""
+        if not isinstance(likelihood, kernels.Cox):
+            return None
+        return cls(likelihood.risk_sets.times[::-1], likelihood.log_hazard_jumps())
 
     def log_cumulative(self, times: Floats) -> Floats:
         steps = np.concatenate([[-np.inf], np.logaddexp.accumulate(self.log_jumps)])
@@ -82,7 +90,7 @@ def fit_penalized(design: Design, outcome: Outcome, ties: str = "breslow") -> Pe
                 f"{n_unpenalised} unpenalised coefficients and a variance."
             )
     start = null_coefficients(design.matrix.shape[1], outcome)
-    for separated, ridge in ((False, NEGLIGIBLE_RIDGE), (True, _SEPARATION_RIDGE)):
+    for separated, ridge in ((False, NEGLIGIBLE_RIDGE), (True, SEPARATION_RIDGE)):
         search = Search(likelihood, design.covariance * ridge, penalties, contrasts, separated)
         if found := search.run(start):
             break
@@ -91,9 +99,6 @@ def fit_penalized(design: Design, outcome: Outcome, ties: str = "breslow") -> Pe
 
     coef, loss, hessian, inverse, log_smoothing, criterion, converged = found
     residual_df = total_weight - np.vdot(inverse, hessian) if contrasts else np.inf
-    baseline = None
-    if isinstance(likelihood, kernels.Cox):
-        baseline = BaselineHazard(likelihood.risk_sets.times[::-1], likelihood.log_hazard_jumps())
     return PenalizedFit(
         coef=coef,
         hessian=hessian,
@@ -105,7 +110,7 @@ def fit_penalized(design: Design, outcome: Outcome, ties: str = "breslow") -> Pe
         criterion=criterion,
         separated=separated,
         converged=converged,
-        baseline=baseline,
+        baseline=BaselineHazard.of(likelihood),
     )
 
 

@@ -1,21 +1,25 @@
-"""The error of a smooth term, allowing for doubt about how smooth it is."""
+"""The error of a term, allowing for doubt about how smooth it is or how far to shrink it."""
 
 import numpy as np
 
 from ..._core.arrays import Floats
 from ..._ext.qindex.search import balance_points
 from ._penalized import PenalizedFit
+from ._shrinkage import ShrunkenFit
 
 _NODES = 28
 # How far, in log smoothing, the nodes reach past where the penalty matters.
 _REACH = 6
+# What an effective degree of freedom costs in log prior, if smooth curves are preferred.
+_PRICE_OF_FREEDOM = 0.6
 
 
-def mean_squared_error(fit: PenalizedFit, columns: np.ndarray) -> Floats:
+def mean_squared_error(fit: PenalizedFit, columns: np.ndarray, prefers_smooth: bool) -> Floats:
     """Return the posterior mean of (b - estimate)(b - estimate)' for one term's columns.
 
     The term's smoothing parameters are integrated out under Jeffreys' prior, with the likelihood
-    taken as normal and the other terms' smoothing held fixed.
+    taken as normal and the other terms' smoothing held fixed. That prior has much weight on wild
+    curves which the data cannot rule out, and `prefers_smooth` discounts them.
     """
     penalties = fit.penalties[:, columns]
     penalties = penalties[penalties.any(axis=1)]
@@ -51,7 +55,21 @@ def mean_squared_error(fit: PenalizedFit, columns: np.ndarray) -> Floats:
     prior = np.sqrt(
         np.maximum(np.linalg.det(fisher), 1e-12 * np.trace(fisher, 0, 1, 2) ** 2 + 1e-300)
     )
+    if prefers_smooth:
+        log_likelihood -= _PRICE_OF_FREEDOM * np.einsum("kij,ij->k", covariance, information)
     weight = np.exp(log_likelihood - log_likelihood.max()) * prior
     weight /= weight.sum()
     shift = means - estimate
     return fit.scale * np.tensordot(weight, covariance, 1) + shift.T @ (weight[:, None] * shift)
+
+
+def unshrunken_error(fit: ShrunkenFit, columns: np.ndarray) -> Floats:
+    """Return the same for one marker of a panel, under a wide prior in place of its own.
+
+    A weak marker is shrunk to nearly 0 with nearly no variance, which would not cover its effect.
+    """
+    estimate, precision = fit.coef[columns], np.linalg.inv(fit.inverse[np.ix_(columns, columns)])
+    score = precision @ estimate - fit.shift[columns]
+    covariance = np.linalg.inv(precision + np.diag(fit.scale / fit.unit - fit.precision[columns]))
+    shift = covariance @ score - estimate
+    return fit.scale * covariance + np.outer(shift, shift)

@@ -15,3 +15,12 @@ def weighted_quantiles(values: Floats, weight: Floats, probs: Floats) -> Floats:
     # Average the values over a window of one subject's width on the scale of cumulative weight.
     overlap = np.minimum(reached, start + width) - np.maximum(reached - weight, start)
     return np.maximum(overlap, 0) @ values / width
+
+
+def column_quantiles(columns: Floats, weight: Floats, probs: Floats) -> Floats:
+    """Return `weighted_quantiles` of each column, in a row per probability."""
+    if columns.shape[1] <= 2 or (weight != 1).any():
+        return np.array([weighted_quantiles(column, weight, probs) for column in columns.T]).T
+    ordered, position = np.sort(columns, axis=0), probs * (len(columns) - 1)
+    below, above = ordered[position.astype(int)], ordered[np.ceil(position).astype(int)]
+    return below + (position % 1)[:, None] * (above - below)

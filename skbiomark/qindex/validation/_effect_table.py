@@ -42,7 +42,8 @@ def effect_table(
     {biomarkers, y, covariates, groups, pos_label, family}
     per : {"iqr", "unit"}, default="iqr"
         The change in a biomarker that its effect refers to. "iqr" is its IQR in these subjects
-        (its standard deviation, if that is 0), or high against low if it has two values.
+        (its standard deviation, if the IQR is under a quarter of that), or high against low if it
+        has two values.
     {level}
 
     Returns

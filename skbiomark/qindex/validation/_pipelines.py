@@ -75,4 +75,4 @@ def prepare_steps(
 
 
 def _named(step: MarkerTransformer, biomarkers: Floats) -> pd.DataFrame:
-    return pd.DataFrame(biomarkers, columns=step.get_feature_names_out())
+    return pd.DataFrame(biomarkers, columns=step._biomarker_names())

@@ -46,7 +46,7 @@ class Procedure:
         if first is last:
             prepare_fold = partial(last._prepare_fold, replace(works[0], towards_risk=True))
         return cls(
-            names=last.get_feature_names_out().tolist(),
+            names=last._biomarker_names(),
             covariates=works[0].predictors.covariates,
             outcome=cohort.outcome,
             folds=cohort.folds(last.cv, last.random_state),

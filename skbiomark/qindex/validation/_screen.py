@@ -1,6 +1,6 @@
 """Test each marker of a panel in a model of its own."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, clone
 
 from ..._core.arrays import Floats
 from ..._core.docstrings import fill_docstrings
-from ..._core.inputs.outcomes import MEASURES, Outcome, OutcomeLike
+from ..._core.inputs.outcomes import MEASURES, OutcomeLike
 from ..._core.inputs.parameters import Seed, check_count, draw_seed
 from ..._core.inputs.tables import ColumnLike, TableLike
 from ..._core.jobs import Monitor, run_jobs
@@ -22,7 +22,7 @@ from .._transformer import MarkerTransformer
 from ..cutpoints._cutpoint import OptimalCutpoint
 from ..indices._base import BaseIndex
 from ..indices._inference import IndexInference
-from ..solver._regression import Adjustment
+from ..indices._warnings import about_constant, constant_markers
 from ._pipelines import read_steps
 from ._procedure import Procedure
 from ._resampling import NullModel, reaches
@@ -48,7 +48,7 @@ def screen_markers(
 ) -> pd.DataFrame:
     """Fit one model per marker, each with all the covariates, and control the false discovery rate.
 
-    An index is tested by the term test of `summary`, calibrated by refitting on null outcomes.
+    An index is tested by the score test of `summary`, against resampled null outcomes.
     `OptimalQuantile` is tested as in `cross_fit_test`. Resampling stops early for a marker that
     is plainly not significant. A marker that cannot be fitted gets a flagged row.
 
@@ -67,7 +67,7 @@ def screen_markers(
     DataFrame
         A row per marker, in the order of X: `p_value`, the Benjamini-Hochberg `q_value`, the
         cross-fitted `effect` and `concordance`, `n_resamples`, `measure`, `n_subjects` and a
-        `flag`, which is empty if all is well. Indices add `edf` and the uncalibrated
+        `flag`, which is empty if all is well. Indices add `edf` and Wood's uncalibrated
         `term_p_value`, and a binary outcome its `event`.
 
     References
@@ -147,13 +147,16 @@ def _test_marker(
         "flag": join_flags(procedure.flag, estimates.flags()[0]),
     }
     if isinstance(estimator, BaseIndex):
-        term_test, null_model = _term_test(estimator, cohort)
-        found = term_test(procedure.outcome)
-        row |= {"edf": found["edf"], "term_p_value": found["p_value"]}
-        observed = -found["p_value"]
+        if constant := constant_markers(estimator._layout.markers, estimator._model.terms):
+            return {"n_resamples": 0, "flag": about_constant(constant)}
+        wald = IndexInference(estimator._model).marker_test(0)
+        row |= {"edf": wald["edf"], "term_p_value": wald["p_value"]}
+        null_model = NullModel(procedure.adjustment, procedure.outcome)
+        test = estimator._tests.lone_test()
+        observed = -test(procedure.outcome)
 
         def draw() -> Floats | float:
-            return -term_test(null_model.draw(rng))["p_value"]
+            return -test(null_model.draw(rng))
     else:
         observed = estimates.z[0]
 
@@ -170,12 +173,3 @@ def _test_marker(
         if exceedances == _ENOUGH_EXCEEDANCES:
             return {**row, "p_value": exceedances / count, "n_resamples": count}
     return {**row, "p_value": (exceedances + 1) / (limit + 1), "n_resamples": limit}
-
-
-def _term_test(
-    estimator: BaseIndex, cohort: Cohort
-) -> tuple[Callable[[Outcome], dict[str, float]], NullModel]:
-    predictors, outcome = estimator._layout.predictors(cohort.table), cohort.outcome
-    design = estimator._design(predictors, outcome)
-    null_model = NullModel(Adjustment.of(predictors.covariates), outcome)
-    return lambda drawn: IndexInference(design.fit(drawn)[0]).marker_test(0), null_model

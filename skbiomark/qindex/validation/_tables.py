@@ -59,7 +59,7 @@ class BiomarkerStudy:
 
 
 def contrasts(biomarkers: Floats) -> Floats:
-    """Per row: the gap between its two values, or else its IQR, or else its standard deviation."""
+    """Per row: the gap between its two values, or its IQR or, if tiny, its standard deviation."""
     spread = median_and_spread(biomarkers.T, np.ones(biomarkers.shape[1]))[1]
     return np.where(are_binary(biomarkers), np.ptp(biomarkers, axis=1), spread)
 
