@@ -42,6 +42,7 @@ class Split(NamedTuple):
     y: Any
     train: np.ndarray
     test: np.ndarray
+    active: list[str] | None = None
 
     def score(self, method: Any, X: pd.DataFrame) -> float:
         risk = method(X.iloc[self.train], self.y.iloc[self.train], X.iloc[self.test])
@@ -52,16 +53,12 @@ def summaries(cells: pd.DataFrame, markers: list[str], order: pd.Index) -> list[
     return [each(cells, markers=markers, order=order) for each in (cell_quantiles, mean_intensity)]
 
 
-def simulate(n_subjects: int, n_markers: int, seed: int) -> tuple[list[pd.DataFrame], dict]:
+def simulate(n_subjects: int, n_markers: int, effect: float, seed: int) -> tuple[list, dict]:
     """A seed's cells are the same for every truth."""
     panel = make_marker_panel(n_subjects, n_markers, random_state=seed)
-    clinical = {
-        truth: make_marker_panel(
-            n_subjects, n_markers, truth=truth, n_cells=1, random_state=seed
-        ).clinical
-        for truth in (*TRUTHS, "none")
-    }
-    return summaries(panel.cells, panel.markers, panel.clinical.index), clinical
+    options = {"effect": effect, "n_cells": 1, "random_state": seed}
+    truths = {t: make_marker_panel(n_subjects, n_markers, truth=t, **options) for t in TRUTHS}
+    return summaries(panel.cells, panel.markers, panel.clinical.index), truths
 
 
 def load(name: str, scale: str) -> tuple[pd.DataFrame, pd.DataFrame, Any]:
@@ -77,14 +74,15 @@ def load(name: str, scale: str) -> tuple[pd.DataFrame, pd.DataFrame, Any]:
 
 
 def simulated_splits(memory: Memory, tuning: bool) -> Iterator[tuple[tuple, Split]]:
-    for n, n_markers in ((150, 20), (60, 60)):
+    for n, n_markers, effect in ((150, 20, 1.5), (60, 60, 1.5), (150, 20, 3)):
         rows = np.split(np.arange(n + N_HELD_OUT), [n])
+        design = f"{n} patients, {n_markers} markers" + ", strong" * (effect > 1.5)
         for seed in range(6) if tuning else range(1000, 1020):
-            tables, clinical = memory.cache(simulate)(n + N_HELD_OUT, n_markers, seed)
-            for truth in TRUTHS:
+            tables, truths = memory.cache(simulate)(n + N_HELD_OUT, n_markers, effect, seed)
+            for truth, panel in truths.items():
                 for family, y in (("binary", "response"), ("cox", ["event", "time"])):
-                    design = f"{n} patients, {n_markers} markers", f"{truth} {family}"
-                    yield (*design, seed), Split(*tables, clinical[truth][y], *rows)
+                    split = Split(*tables, panel.clinical[y], *rows, panel.active)
+                    yield (design, f"{truth} {family}", seed), split
 
 
 def real_splits(memory: Memory, tuning: bool) -> Iterator[tuple[tuple, Split]]:
@@ -103,10 +101,15 @@ def baselines(key: tuple, split: Split) -> list[float]:
 
 
 def indices(split: Split) -> list[float]:
-    return [
-        split.score(lambda X, y, new, Index=Index: Index().fit(X, y).predict(new), split.quantiles)
-        for Index in (QuantileIndexRegressor, NonlinearQIndex)
-    ]
+    """The last is told which markers matter, which shows what selection could gain at best."""
+
+    def score(Index: Any, X: pd.DataFrame) -> float:
+        return split.score(lambda X, y, new: Index().fit(X, y).predict(new), X)
+
+    Q, told = split.quantiles, np.nan
+    if split.active is not None:
+        told = score(NonlinearQIndex, Q.filter(regex=f"^({'|'.join(split.active)})@"))
+    return [score(QuantileIndexRegressor, Q), score(NonlinearQIndex, Q), told]
 
 
 def report(scores: pd.DataFrame) -> None:
@@ -133,7 +136,7 @@ def main() -> None:
     scores = {
         key: cached(key, split) + indices(split) for key, split in splits(memory, arguments.tuning)
     }
-    report(pd.DataFrame(scores, index=[*BASELINES, "linear", "nonlinear"]).T)
+    report(pd.DataFrame(scores, index=[*BASELINES, "linear", "nonlinear", "told"]).T)
 
 
 if __name__ == "__main__":

@@ -92,6 +92,7 @@ class MarkerLayout:
         table = table if len(used) == table.shape[1] else table.take(used, axis=1)
         values = table.to_numpy()
         if values.dtype == float and np.isfinite(values).all():
+            values = np.ascontiguousarray(values)
             return [values.take(own, axis=1) for own in positions]
         return [self._read_marker(table.take(own, axis=1)) for own in positions]
 

@@ -186,7 +186,7 @@ class BaseIndex(MarkerTransformer):
         self._tests = MarkerTests(self._recipe, markers, predictors, outcome)
         if self.adjust_sign:
             pairs = zip(self._model.terms, predictors.quantiles, strict=True)
-            tamed = [term.tame(quantiles) for term, quantiles in pairs]
+            tamed = [term.tame_training(quantiles) for term, quantiles in pairs]
             self.signs_ = intensity_signs(markers, tamed, indices, outcome.weight)
         else:
             outcome.event_column()  # an index that rises with risk needs a stated event
@@ -203,7 +203,8 @@ class BaseIndex(MarkerTransformer):
         if constant := constant_markers(self._layout.markers, self._model.terms):
             warn_user(about_constant(constant))
         warn_about_aliasing(self._layout, self._model)
-        self._warn_about_subjects(labels, predictors)
+        if any(term.had_odd_subjects for term in self._model.terms):
+            self._warn_about_subjects(labels, predictors)
 
     def _warn_about_subjects(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
         warn_about_subjects(self.markers_, self._model.terms, predictors.quantiles, labels)

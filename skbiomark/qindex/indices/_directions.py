@@ -11,6 +11,8 @@ from ..solver._block_prior import CURVATURE, INERT, LEVEL, SHAPE
 from ..solver._weighted import column_quantiles
 
 _N_DIRECTIONS = {SHAPE: 4, CURVATURE: 2}
+# A direction's prior variance follows this power of its share in the marker's variance.
+_POWER = 0.75
 _KNOT_SCORES = np.linspace(-2.4, 2.4, 9)
 # A spread below this share of the marker's largest is rounding error.
 _ROUNDING = 1e-9
@@ -118,7 +120,7 @@ def _find_directions(features: Floats, size: int) -> tuple[Floats, Positions]:
         explained = found.T @ own / np.maximum(np.vecdot(found.T, found.T), 1e-100)[:, None]
         variance, axes = _principal_axes(own - found @ explained, _N_DIRECTIONS[kind])
         if len(variance):
-            axes = axes * np.sqrt(variance**-0.25 / (variance**0.75).sum())
+            axes = axes * np.sqrt(variance ** (_POWER - 1) / (variance**_POWER).sum())
             added = -loadings @ explained @ axes
             added[start : start + size] += axes
             loadings, kinds = np.hstack([loadings, added]), kinds + [kind] * len(variance)

@@ -49,7 +49,7 @@ class MarkerTerm:
         absent = weight @ is_absent / weight.sum() if is_absent.any() else 0.0
         if absent:
             quantiles, weight = quantiles[~is_absent], weight[~is_absent]
-        if (quantiles == quantiles[:1]).all():
+        if (quantiles[-1:] == quantiles[:1]).all() and (quantiles == quantiles[:1]).all():
             nothing = DirectionsTerm.without_effect(grid, quantiles[:1].sum(axis=0))
             term = cls(nothing, None, np.zeros(1), absent)
             return term, TermColumns(np.zeros((len(is_absent), 1)))
@@ -64,6 +64,10 @@ class MarkerTerm:
         penalties = np.pad(block.penalties, (0, 1))
         penalties[-1, -1] = 1
         return term, TermColumns(columns, penalties)
+
+    @property
+    def had_odd_subjects(self) -> bool:
+        return self.absent > 0 or (self.ordinary is not None and self.ordinary.excludes_some)
 
     @property
     def tames(self) -> bool:
@@ -83,14 +87,16 @@ class MarkerTerm:
         assert isinstance(self.curve, DirectionsTerm)
         return np.append(self.curve.kinds, LEVEL) if self._marks_absence else self.curve.kinds
 
-    def tame(self, quantiles: Floats) -> Floats:
-        return quantiles if self.ordinary is None else self.ordinary.tame(quantiles)
+    def tame_training(self, quantiles: Floats) -> Floats:
+        return quantiles if self.ordinary is None else self.ordinary.tame_training(quantiles)
 
     def columns(self, quantiles: Floats) -> Floats:
         is_absent = np.isnan(quantiles[:, 0])
         if has_gaps := is_absent.any():
             quantiles = quantiles[~is_absent]
-        columns = self.curve.columns(self.tame(quantiles) if self.tames else quantiles)
+        if self.ordinary is not None and self.tames:
+            quantiles = self.ordinary.tame(quantiles)
+        columns = self.curve.columns(quantiles)
         return self._with_gaps(columns, is_absent) if has_gaps or self.absent else columns
 
     @property
@@ -108,9 +114,9 @@ class MarkerTerm:
 def _learn_curve(
     recipe: Recipe, quantiles: Floats, grid: Floats, weight: Floats, ordinary: OrdinaryRange
 ) -> tuple[LinearTerm | SurfaceTerm | DirectionsTerm, TermColumns]:
-    if not recipe.select:
-        return recipe.term.learn(ordinary.tame(quantiles), grid, weight, recipe.basis, recipe.sizes)
     curved = recipe.term is SurfaceTerm
-    values = quantiles if curved else ordinary.tame(quantiles)
+    values = quantiles if curved and recipe.select else ordinary.tame_training(quantiles)
+    if not recipe.select:
+        return recipe.term.learn(values, grid, weight, recipe.basis, recipe.sizes)
     curve, columns = DirectionsTerm.learn(values, grid, weight, curved)
     return curve, TermColumns(columns)

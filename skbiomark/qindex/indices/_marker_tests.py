@@ -89,7 +89,7 @@ class MarkerTests:
         The marker's absence and its leading curvature come between those two and the rest.
         """
         term, grid = self._index_design.terms[0], self.markers[0].grid
-        quantiles = term.tame(self.predictors.quantiles[0])
+        quantiles = term.tame_training(self.predictors.quantiles[0])
         if term.ordinary is None:
             return np.zeros((len(quantiles), 1))
         values = np.nan_to_num(quantiles - term.ordinary.centre)

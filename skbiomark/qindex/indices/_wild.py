@@ -1,6 +1,6 @@
 """Find the few subjects whose curve lies so far out that it alone would decide a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,12 +17,16 @@ _FEWEST_ORDINARY = 5
 
 @dataclass(frozen=True)
 class OrdinaryRange:
-    """The mean and the extremes of the ordinary curves. `limit` is a squared distance."""
+    """The mean and the extremes of the ordinary curves. `limit` is a squared distance.
+
+    `excludes_some` says that some of the training curves were wild.
+    """
 
     centre: Floats
     limit: float
     lowest: Floats
     highest: Floats
+    excludes_some: bool = False
 
     @classmethod
     def learn(cls, quantiles: Floats, weight: Floats) -> Self:
@@ -35,12 +39,15 @@ class OrdinaryRange:
         gaps = np.flatnonzero(farthest[1:] > WILD_RATIO**2 * farthest[:-1])
         if len(gaps):
             ordinary = distance <= farthest[gaps[0]]
-            return cls.learn(quantiles[ordinary], weight[ordinary])
+            return replace(cls.learn(quantiles[ordinary], weight[ordinary]), excludes_some=True)
         by_point = np.ascontiguousarray(quantiles.T)
         return cls(centre, WILD_RATIO**2 * distinct[-1], by_point.min(axis=1), by_point.max(axis=1))
 
     def is_wild(self, quantiles: Floats) -> NDArray[np.bool_]:
         return _squared_distances(quantiles, self.centre) > self.limit
+
+    def tame_training(self, quantiles: Floats) -> Floats:
+        return self.tame(quantiles) if self.excludes_some else quantiles
 
     def tame(self, quantiles: Floats) -> Floats:
         """Hold the wild subjects' values at the edge of the range."""

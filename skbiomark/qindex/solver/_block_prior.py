@@ -15,7 +15,7 @@ INERT = -1
 _SHARES = np.array([1, 0.4, 0.15, 0.05])[:, None]
 _VARIANCES = 4 * 3.0 ** -np.arange(12)
 # Per kind, the half-Cauchy scale of its total standard deviation in the linear predictor.
-_TYPICAL_SPREAD = np.array([1, 1, 0.5])[:, None, None]
+_TYPICAL_SPREAD = np.array([1, 1, 0.25])[:, None, None]
 _STARTING_VARIANCE = 0.3
 
 

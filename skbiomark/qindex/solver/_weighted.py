@@ -19,7 +19,7 @@ def weighted_quantiles(values: Floats, weight: Floats, probs: Floats) -> Floats:
 
 def column_quantiles(columns: Floats, weight: Floats, probs: Floats) -> Floats:
     """Return `weighted_quantiles` of each column, in a row per probability."""
-    if columns.shape[1] <= 2 or (weight != 1).any():
+    if (weight != 1).any():
         return np.array([weighted_quantiles(column, weight, probs) for column in columns.T]).T
     ordered, position = np.sort(columns, axis=0), probs * (len(columns) - 1)
     below, above = ordered[position.astype(int)], ordered[np.ceil(position).astype(int)]
