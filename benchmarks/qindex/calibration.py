@@ -57,6 +57,22 @@ def one_repeat(
     return rates | {"width": bands[0]["se"].mean() / bands[2]["se"].mean()}
 
 
+def in_a_panel(
+    quantiles: pd.DataFrame, truth: str, family: str, rng: np.random.Generator
+) -> dict[str, float]:
+    """The linear index of the first among ten markers, of which the others are idle."""
+    samples = [quantiles.sample(N_SUBJECTS, random_state=rng).to_numpy() for _ in range(10)]
+    X = pd.DataFrame(np.hstack(samples), columns=[f"M{k}@{p}" for k in range(10) for p in GRID])
+    expected, age = WEIGHT_FUNCTIONS[truth], rng.normal(size=N_SUBJECTS)
+    y = simulate_outcome(family, (expected * samples[0]).mean(axis=1) + AGE_EFFECT * age, rng)
+    model = QuantileIndexRegressor().fit(X.assign(age=age), y)
+    band, row = model.weight_function(marker="M0"), model.coef_table().loc["age"]
+    return {
+        "covariate": row["lower"] <= AGE_EFFECT <= row["upper"],
+        "default": ((band["lower"] <= expected) & (expected <= band["upper"])).mean(),
+    }
+
+
 if __name__ == "__main__":
     curves, generator = ki67()[0], np.random.default_rng(1000)
     for kind, truths in {"linear": WEIGHT_FUNCTIONS, "nonlinear": SURFACES}.items():
@@ -66,3 +82,9 @@ if __name__ == "__main__":
                     one_repeat(curves, kind, truth, family, generator) for _ in range(N_REPEATS)
                 )
                 print(f"{kind:9} {truth:5} {family:8}", rates.mean().round(3).to_dict(), flush=True)
+    for truth in WEIGHT_FUNCTIONS:
+        for family in ("cox", "binomial"):
+            rates = pd.DataFrame(
+                in_a_panel(curves, truth, family, generator) for _ in range(N_REPEATS)
+            )
+            print(f"panel     {truth:5} {family:8}", rates.mean().round(3).to_dict(), flush=True)

@@ -1,4 +1,4 @@
-"""A marker as a few orthogonal directions: its level, its shape and its curvature."""
+"""A marker as a few nearly uncorrelated directions: its level, its shape and its curvature."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +13,7 @@ from ..solver._weighted import column_quantiles
 _N_DIRECTIONS = {SHAPE: 4, CURVATURE: 2}
 # A direction's prior variance follows this power of its share in the marker's variance.
 _POWER = 0.75
+_FAINT_SHARE = 0.01
 _KNOT_SCORES = np.linspace(-2.4, 2.4, 9)
 # A spread below this share of the marker's largest is rounding error.
 _ROUNDING = 1e-9
@@ -115,14 +116,18 @@ def _find_directions(features: Floats, size: int) -> tuple[Floats, Positions]:
     # Along a curve that does not rise, the features can cancel.
     spread = np.linalg.norm(features @ level)
     loadings, kinds = level / spread if spread > 1e-6 else 0 * level, [LEVEL]
+    trust = np.ones(1)
     for kind, start in zip(_N_DIRECTIONS, range(0, features.shape[1], size), strict=False):
         own, found = features[:, start : start + size], features @ loadings
         explained = found.T @ own / np.maximum(np.vecdot(found.T, found.T), 1e-100)[:, None]
+        # A regression on a faint direction would be wild for new subjects.
+        explained *= trust[:, None]
         variance, axes = _principal_axes(own - found @ explained, _N_DIRECTIONS[kind])
         if len(variance):
             axes = axes * np.sqrt(variance ** (_POWER - 1) / (variance**_POWER).sum())
             added = -loadings @ explained @ axes
             added[start : start + size] += axes
+            trust = np.append(trust, variance / (variance + _FAINT_SHARE * size))
             loadings, kinds = np.hstack([loadings, added]), kinds + [kind] * len(variance)
     return loadings, np.array(kinds)
 

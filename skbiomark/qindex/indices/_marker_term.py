@@ -55,6 +55,8 @@ class MarkerTerm:
             return term, TermColumns(np.zeros((len(is_absent), 1)))
         ordinary = OrdinaryRange.learn(quantiles, weight)
         curve, block = _learn_curve(recipe, quantiles, grid, weight, ordinary)
+        if isinstance(curve, DirectionsTerm) and curve.scores is None:
+            ordinary = ordinary.also_scaled(curve.inverse_spread, ordinary.tame_training(quantiles))
         term = cls(curve, ordinary, weight @ block.columns / weight.sum(), absent)
         if not absent:
             return term, block

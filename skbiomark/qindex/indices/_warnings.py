@@ -28,8 +28,8 @@ def constant_markers(markers: list[Marker], terms: list[MarkerTerm]) -> list[str
 
 def about_constant(names: list[str], where: str = "") -> str:
     return (
-        f"The quantiles of {name_some(names)} are the same for every subject{where}, so they get "
-        "no effect. If few cells express a marker, use a higher grid, such as "
+        f"The quantiles of {name_some(names)} are the same, or missing, for every subject{where}, "
+        "so they get no effect. If few cells express a marker, use a higher grid, such as "
         "probs=np.linspace(0.95, 0.999, 19)."
     )
 

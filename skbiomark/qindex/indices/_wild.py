@@ -19,7 +19,8 @@ _FEWEST_ORDINARY = 5
 class OrdinaryRange:
     """The mean and the extremes of the ordinary curves. `limit` is a squared distance.
 
-    `excludes_some` says that some of the training curves were wild.
+    `excludes_some` says that some of the training curves were wild. Given a `scale`, a curve is
+    also wild if its distance passes `scaled_limit` once each point is multiplied by that.
     """
 
     centre: Floats
@@ -27,6 +28,8 @@ class OrdinaryRange:
     lowest: Floats
     highest: Floats
     excludes_some: bool = False
+    scale: Floats | None = None
+    scaled_limit: float = np.inf
 
     @classmethod
     def learn(cls, quantiles: Floats, weight: Floats) -> Self:
@@ -43,8 +46,16 @@ class OrdinaryRange:
         by_point = np.ascontiguousarray(quantiles.T)
         return cls(centre, WILD_RATIO**2 * distinct[-1], by_point.min(axis=1), by_point.max(axis=1))
 
+    def also_scaled(self, scale: Floats, tamed: Floats) -> Self:
+        """Guard a term that magnifies the points at which the training curves hardly differ."""
+        limit = WILD_RATIO**2 * _squared_distances(tamed * scale, self.centre * scale).max()
+        return replace(self, scale=scale, scaled_limit=limit)
+
     def is_wild(self, quantiles: Floats) -> NDArray[np.bool_]:
-        return _squared_distances(quantiles, self.centre) > self.limit
+        wild = _squared_distances(quantiles, self.centre) > self.limit
+        if (scale := self.scale) is not None:
+            wild |= _squared_distances(quantiles * scale, self.centre * scale) > self.scaled_limit
+        return wild
 
     def tame_training(self, quantiles: Floats) -> Floats:
         return self.tame(quantiles) if self.excludes_some else quantiles
