@@ -1,4 +1,4 @@
-"""Time panel fits on 600 patients, beside scikit-learn's LogisticRegressionCV on the same columns."""
+"""Time panel fits on 600 patients, beside LogisticRegressionCV on the same columns."""
 
 import warnings
 from functools import partial

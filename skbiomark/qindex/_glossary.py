@@ -32,8 +32,9 @@ keep_covariates : bool, default=False
 adjust_sign : bool, default=True
     Make each index rise with the marker's median intensity. If False, it rises with risk.
 standardize : bool, default=True
-    Subtract the training median and divide by the training IQR. If False, each index is its
-    marker's centred part of the linear predictor.
+    Subtract the training median and divide by the training IQR, or by the standard deviation if the
+    IQR is under a quarter of that. If False, each index is its marker's centred part of the linear
+    predictor.
 marker : str, optional
     By default, every marker.
 unconditional : {"auto", True, False}, default="auto"

@@ -31,8 +31,8 @@ class FoldWork:
     """What the folds of a fit share.
 
     With `towards_risk`, each fold's biomarkers rise with its own risk, instead of following the
-    signs of `transform`. `problems` counts the folds that gave each warning, and `constant`
-    names the markers that do not vary in some fold.
+    signs of `transform`. `problems` counts the folds that gave each warning. `constant` and
+    `wild` name the markers that do not vary, or have a wild test subject, only within some fold.
     """
 
     predictors: MarkerPredictors
@@ -41,6 +41,7 @@ class FoldWork:
     n_folds: int = 0
     problems: Counter[str] = field(default_factory=Counter)
     constant: set[str] = field(default_factory=set)
+    wild: set[str] = field(default_factory=set)
 
 
 @fill_docstrings(QINDEX_TERMS)
@@ -82,6 +83,10 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
 
     def _warn_about_folds(self, work: FoldWork) -> None:
         """Say what is doubtful about the folds' fits."""
+
+    def _flag(self, labels: pd.Index, predictors: MarkerPredictors) -> str:
+        """What a table of results must say about the fit, in place of warnings."""
+        return ""
 
     def _batch_size(self) -> int:
         """How many outcomes a fold should be given at once."""

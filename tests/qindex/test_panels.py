@@ -121,6 +121,8 @@ def test_a_wild_subject_is_named_and_decides_nothing(Index, factor):
     assert np.corrcoef(model.predict(Q), clean.predict(Q))[0, 1] > 0.97
     p_values = [each.summary().loc["marker", "p_value"] for each in (model, clean)]
     assert abs(np.log10(p_values[0] / p_values[1])) < 1
+    for table in (each(model, wild, y, n_resamples=9) for each in (screen_markers, cross_fit_test)):
+        assert "'S007'" in table["flag"].item()
 
 
 @pytest.mark.filterwarnings("ignore:Some curves are over", "ignore:The quantiles of")
@@ -177,6 +179,8 @@ def test_lacking_a_marker_can_itself_predict(Index, cohort):
     for model in (alone, Index().fit(X.join(cohort.Q), y)):
         assert model.summary().loc["B", "p_value"] < 1e-10
     assert model.score(X.join(cohort.Q), y) > 0.6
+    with pytest.warns(UserWarning, match="Every marker is missing"):
+        screen_markers(Index(), X, y, n_resamples=9)
     with pytest.raises(ValueError, match="is NaN"):
         OptimalQuantile().fit(X, y)
 

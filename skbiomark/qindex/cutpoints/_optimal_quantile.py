@@ -51,7 +51,8 @@ class OptimalQuantile(BaseSplit):
         The fewest subjects on either side of a cutoff, as a count or a share.
     dichotomize : bool, default=True
         `transform` gives 1 at or above the cutoff and 0 below it. If False, it gives the chosen
-        quantile minus its training median, over its training IQR.
+        quantile minus its training median, over its training IQR (or standard deviation, if the
+        IQR is under a quarter of that).
     {family, grid, pos_label, cv, random_state}
 
     Attributes

@@ -14,7 +14,7 @@ from ..._core.docstrings import fill_docstrings
 from ..._core.inputs.outcomes import Outcome, OutcomeLike
 from ..._core.inputs.parameters import check_choice, check_flag
 from ..._core.inputs.tables import ColumnLike, TableLike
-from ..._core.messages import warn_user
+from ..._core.messages import name_some, warn_user
 from ..._core.splines import BASES
 from .._glossary import QINDEX_TERMS
 from .._inputs import DeclaredGrid, MarkerLayout, MarkerPredictors
@@ -28,10 +28,12 @@ from ._model import IndexDesign, intensity_signs
 from ._terms import LinearTerm, SurfaceTerm
 from ._warnings import (
     about_constant,
+    about_wild,
     constant_markers,
     problems_of,
     warn_about_aliasing,
-    warn_about_subjects,
+    warn_about_empty,
+    wild_subjects,
 )
 
 
@@ -207,7 +209,17 @@ class BaseIndex(MarkerTransformer):
             self._warn_about_subjects(labels, predictors)
 
     def _warn_about_subjects(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
-        warn_about_subjects(self.markers_, self._model.terms, predictors.quantiles, labels)
+        if wild := wild_subjects(self.markers_, self._model.terms, predictors.quantiles, labels):
+            warn_user(about_wild(wild))
+        warn_about_empty(
+            np.isnan([each[:, 0] for each in predictors.quantiles]).all(axis=0), labels
+        )
+
+    def _flag(self, labels: pd.Index, predictors: MarkerPredictors) -> str:
+        wild = wild_subjects(self.markers_, self._model.terms, predictors.quantiles, labels)
+        flags = ["the outcome is separated"] * self.separated_
+        flags += [f"wild curves are held at the edge: {name_some(wild, quote=False)}"] * bool(wild)
+        return "; ".join(flags)
 
     def _passed_names(self) -> list[str]:
         return self._layout.coding.column_names if self.keep_covariates else []
@@ -217,12 +229,14 @@ class BaseIndex(MarkerTransformer):
 
     def _prepare_fold(self, work: FoldWork, train: Positions, test: Positions) -> Refit[Outcome]:
         design = self._design(work.predictors.take(train), work.outcome.take(train))
-        parts = zip(design.terms, work.predictors.quantiles, strict=True)
-        new_columns = [term.columns(quantiles[test]) for term, quantiles in parts]
-        work.constant.update(
-            set(constant_markers(self._layout.markers, design.terms))
-            - set(constant_markers(self._layout.markers, self._model.terms))
-        )
+        new_columns = []
+        for k, (term, whole) in enumerate(zip(design.terms, self._model.terms, strict=True)):
+            new = work.predictors.quantiles[k][test]
+            new_columns.append(term.columns(new))
+            if term.ordinary is None and whole.ordinary is not None:
+                work.constant.add(self.markers_[k])
+            if (term.is_wild(new) > whole.is_wild(new)).any():
+                work.wild.add(self.markers_[k])
 
         def refit(outcomes: Sequence[Outcome]) -> Floats:
             fits = [design.solve(each) for each in outcomes]
@@ -235,6 +249,8 @@ class BaseIndex(MarkerTransformer):
     def _warn_about_folds(self, work: FoldWork) -> None:
         if work.constant:
             warn_user(about_constant(sorted(work.constant), " of some training fold"))
+        if work.wild:
+            warn_user(about_wild(sorted(work.wild), " in some fold"))
         if not self.separated_:
             for message, count in work.problems.items():
                 where = f" in {count} of {work.n_folds} folds"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._core.arrays import Floats, Positions
 from ..._core.design import TermColumns
@@ -89,6 +90,12 @@ class MarkerTerm:
         assert isinstance(self.curve, DirectionsTerm)
         return np.append(self.curve.kinds, LEVEL) if self._marks_absence else self.curve.kinds
 
+    def is_wild(self, quantiles: Floats) -> NDArray[np.bool_]:
+        """Tell which subjects' values `columns` holds at the edge of the range."""
+        if self.ordinary is None or not self.tames:
+            return np.zeros(len(quantiles), bool)
+        return self.ordinary.is_wild(quantiles)
+
     def tame_training(self, quantiles: Floats) -> Floats:
         return quantiles if self.ordinary is None else self.ordinary.tame_training(quantiles)
 
@@ -105,7 +112,7 @@ class MarkerTerm:
     def _marks_absence(self) -> bool:
         return self.absent > 0 and self.ordinary is not None
 
-    def _with_gaps(self, present: Floats, is_absent: np.ndarray) -> Floats:
+    def _with_gaps(self, present: Floats, is_absent: NDArray[np.bool_]) -> Floats:
         columns = np.tile(self.average, (len(is_absent), 1))
         columns[~is_absent] = present
         if not self._marks_absence:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..._core.arrays import Floats
 from ..._core.messages import count_of, name_some, warn_user
@@ -52,26 +53,28 @@ def warn_about_aliasing(layout: MarkerLayout, model: IndexModel) -> None:
         )
 
 
-def warn_about_subjects(
+def wild_subjects(
     names: list[str], terms: list[MarkerTerm], quantiles: list[Floats], labels: pd.Index
-) -> None:
-    """Name the subjects who are wild, and those who lack every marker."""
-    wild = [
-        f"{name} of {name_some(labels[rows])}"
+) -> list[str]:
+    return [
+        f"({name} of {name_some(labels[rows])})"
         for name, term, values in zip(names, terms, quantiles, strict=True)
-        if term.ordinary is not None and term.tames
-        if (rows := term.ordinary.is_wild(values)).any()
+        if (rows := term.is_wild(values)).any()
     ]
-    if wild:
+
+
+def about_wild(which: list[str], where: str = "") -> str:
+    return (
+        f"Some curves are over {WILD_RATIO} times as far from the mean curve as any ordinary "
+        f"training subject's{where}, and are held at the edge of those subjects' range: "
+        f"{name_some(which, quote=False)}. Check their units and staining, or take logs."
+    )
+
+
+def warn_about_empty(is_empty: NDArray[np.bool_], labels: pd.Index) -> None:
+    if is_empty.any():
         warn_user(
-            f"Some curves are over {WILD_RATIO} times as far from the mean curve as any ordinary "
-            "training subject's, and are held at the edge of those subjects' range: "
-            f"{name_some([f'({each})' for each in wild], quote=False)}. Check their units and "
-            "staining, or take logs."
-        )
-    if (empty := np.isnan([values[:, 0] for values in quantiles]).all(axis=0)).any():
-        warn_user(
-            f"Every marker is missing (NaN) for {count_of(int(empty.sum()), 'subject')}: "
-            f"{name_some(labels[empty])}. They are taken to lack these cells. If they were lost "
+            f"Every marker is missing (NaN) for {count_of(int(is_empty.sum()), 'subject')}: "
+            f"{name_some(labels[is_empty])}. They are taken to lack these cells. If they were lost "
             "in a join instead, drop them."
         )

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
@@ -12,9 +13,12 @@ from sklearn.utils import get_tags
 from ..._core.arrays import Floats, Positions
 from ..._core.crossfit import Refit
 from ..._core.inputs.outcomes import Outcome, OutcomeLike
+from ..._core.inputs.quantile_names import find_markers
 from ..._core.inputs.tables import ColumnLike, TableLike
 from .._cohort import Cohort
 from .._transformer import FoldWork, MarkerTransformer
+from ..indices._base import BaseIndex
+from ..indices._warnings import warn_about_empty
 
 
 def read_steps(
@@ -48,6 +52,9 @@ def read_steps(
         steps[start].set_params(pos_label=pos_label)
     cohort = steps[start]._read_cohort(X, y, None, groups).one_row_per_subject()
     cohort.outcome.event_column()  # an unstated event is refused before the work, not after
+    if isinstance(steps[start], BaseIndex) and (markers := find_markers(cohort.table.columns)):
+        quantiles = cohort.table.iloc[:, np.concatenate([at for _, at in markers.values()])]
+        warn_about_empty(quantiles.isna().to_numpy().all(axis=1), cohort.labels)
     return steps[start:], cohort
 
 

@@ -53,7 +53,7 @@ class Procedure:
             prepare_fold=prepare_fold,
             signs=last.signs_,
             batch_size=last._batch_size(),
-            flag="the outcome is separated" if getattr(first, "separated_", False) else "",
+            flag=first._flag(cohort.labels, works[0].predictors),
         )
 
     def __post_init__(self) -> None:
