@@ -171,6 +171,13 @@ def test_subjects_may_lack_a_marker(Index, family, cohort, select):
     assert_allclose(complete.transform(X)[lacks, 0], 0, atol=1e-10)
 
 
+def test_a_marker_that_few_subjects_have_stays_in_bounds(cohort):
+    for count in range(3, 9):
+        X = cohort.Q.join(cohort.other[:count])
+        index = NonlinearQIndex(standardize=False).fit(X, cohort.y["cox"])
+        assert np.abs(index.transform(cohort.Q.join(cohort.other))[:, 1]).max() < 2
+
+
 def test_lacking_a_marker_can_itself_predict(Index, cohort):
     lacks = np.arange(150) % 3 == 0
     X, y = cohort.other.mask(np.tile(lacks[:, None], 19)), cohort.y["gaussian"] + 4 * lacks

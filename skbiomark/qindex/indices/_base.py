@@ -211,9 +211,8 @@ class BaseIndex(MarkerTransformer):
     def _warn_about_subjects(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
         if wild := wild_subjects(self.markers_, self._model.terms, predictors.quantiles, labels):
             warn_user(about_wild(wild))
-        warn_about_empty(
-            np.isnan([each[:, 0] for each in predictors.quantiles]).all(axis=0), labels
-        )
+        is_absent = np.isnan([each[:, 0] for each in predictors.quantiles])
+        warn_about_empty(np.logical_and.reduce(is_absent), labels)
 
     def _flag(self, labels: pd.Index, predictors: MarkerPredictors) -> str:
         wild = wild_subjects(self.markers_, self._model.terms, predictors.quantiles, labels)

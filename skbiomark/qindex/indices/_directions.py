@@ -124,7 +124,9 @@ def _find_directions(features: Floats, size: int) -> tuple[Floats, Positions]:
         explained *= trust[:, None]
         variance, axes = _principal_axes(own - found @ explained, _N_DIRECTIONS[kind])
         if len(variance):
-            axes = axes * np.sqrt(variance ** (_POWER - 1) / (variance**_POWER).sum())
+            # Nor is a faint block magnified to the size of the others.
+            total = max((variance**_POWER).sum(), (_FAINT_SHARE * size) ** _POWER)
+            axes = axes * np.sqrt(variance ** (_POWER - 1) / total)
             added = -loadings @ explained @ axes
             added[start : start + size] += axes
             trust = np.append(trust, variance / (variance + _FAINT_SHARE * size))
