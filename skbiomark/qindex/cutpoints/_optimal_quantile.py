@@ -51,7 +51,8 @@ class OptimalQuantile(BaseSplit):
         The fewest subjects on either side of a cutoff, as a count or a share.
     dichotomize : bool, default=True
         `transform` gives 1 at or above the cutoff and 0 below it. If False, it gives the chosen
-        quantile minus its training median, over its training IQR.
+        quantile minus its training median, over its training IQR (or standard deviation, if the
+        IQR is under a quarter of that).
     {family, grid, pos_label, cv, random_state}
 
     Attributes
@@ -204,7 +205,7 @@ class OptimalQuantile(BaseSplit):
         self._coef[design.kept] = fit.coef[has_intercept:]
         self._offset = (fit.coef[0] if has_intercept else 0) - design.means @ self._coef
 
-    def _warn(self) -> None:
+    def _warn(self, labels: pd.Index, predictors: MarkerPredictors) -> None:
         pairs = zip(self.markers_, self._rules, strict=True)
         if names := [name for name, r in pairs if np.isinf(r.details["effect"][r.column])]:
             warn_user(
@@ -217,4 +218,4 @@ class OptimalQuantile(BaseSplit):
         return np.hstack([predictors.covariates, apply_rules(self._rules, predictors.quantiles)])
 
     def _linear_predictor(self, X: TableLike) -> Floats:
-        return self._columns(self._predictors(X)) @ self._coef + self._offset
+        return self._columns(self._read_new(X, with_covariates=True)) @ self._coef + self._offset

@@ -46,14 +46,14 @@ class Procedure:
         if first is last:
             prepare_fold = partial(last._prepare_fold, replace(works[0], towards_risk=True))
         return cls(
-            names=last.get_feature_names_out().tolist(),
+            names=last._biomarker_names(),
             covariates=works[0].predictors.covariates,
             outcome=cohort.outcome,
             folds=cohort.folds(last.cv, last.random_state),
             prepare_fold=prepare_fold,
             signs=last.signs_,
             batch_size=last._batch_size(),
-            flag="the outcome is separated" if getattr(first, "separated_", False) else "",
+            flag=first._flag(cohort.labels, works[0].predictors),
         )
 
     def __post_init__(self) -> None:
