@@ -223,6 +223,8 @@ def test_the_event_of_a_binary_outcome(name):
     words = case.y.map({True: "case", False: "control"})
     with pytest.raises(ValueError, match="pos_label="):
         directed(case.fit(y=words))
+    with pytest.raises(ValueError, match="pos_label="):
+        _ = case.fit(y=words).signs_
     expected = directed(fitted(name)).assign(event="case")
     ordered = words.astype(pd.CategoricalDtype(["control", "case"]))
     for model in (case.fit(y=words, pos_label="case"), case.fit(y=ordered)):

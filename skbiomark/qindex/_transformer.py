@@ -53,7 +53,7 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
     pos_label: Hashable | None
     _columns_in: pd.Index
     markers_: list[str]
-    signs_: Floats
+    _signs: Floats
 
     def _family(self) -> str:
         raise NotImplementedError
@@ -66,7 +66,7 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
         raise NotImplementedError
 
     def _learn(self, predictors: MarkerPredictors, outcome: Outcome) -> None:
-        """Fit to rows of positive weight, and set `signs_`."""
+        """Fit to rows of positive weight, and set `_signs`."""
         raise NotImplementedError
 
     def _biomarkers(self, quantiles: list[Floats], towards_risk: bool) -> Floats:
@@ -92,6 +92,12 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
         """How many outcomes a fold should be given at once."""
         return 1
 
+    @property
+    def signs_(self) -> Floats:
+        """Per marker, 1 if the biomarker rises with risk and -1 if it falls."""
+        check_is_fitted(self)
+        self._about_fit()  # a direction needs a stated event
+        return self._signs
     def transform(self, X: TableLike) -> Floats:
         """Return each marker's biomarker, from the fit to all training subjects.
 

@@ -96,7 +96,7 @@ class BaseSplit(MarkerTransformer):
 
     def _learn(self, predictors: MarkerPredictors, outcome: Outcome) -> None:
         self._rules = self._learn_rules(predictors, outcome)
-        self.signs_ = np.array([rule.direction for rule in self._rules])
+        self._signs = np.array([rule.direction for rule in self._rules])
 
     def _learn_rules(self, predictors: MarkerPredictors, outcome: Outcome) -> list[Rule]:
         if len(outcome.weight) == 1:

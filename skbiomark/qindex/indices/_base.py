@@ -189,10 +189,10 @@ class BaseIndex(MarkerTransformer):
         if self.adjust_sign:
             pairs = zip(self._model.terms, predictors.quantiles, strict=True)
             tamed = [term.tame_training(quantiles) for term, quantiles in pairs]
-            self.signs_ = intensity_signs(markers, tamed, indices, outcome.weight)
+            self._signs = intensity_signs(markers, tamed, indices, outcome.weight)
         else:
             outcome.event_column()  # an index that rises with risk needs a stated event
-            self.signs_ = np.ones(len(self.markers_))
+            self._signs = np.ones(len(self.markers_))
         self.separated_, self.converged_ = self._model.fit.separated, self._model.fit.converged
         self._record_outcome(outcome)
 
@@ -224,7 +224,7 @@ class BaseIndex(MarkerTransformer):
         return self._layout.coding.column_names if self.keep_covariates else []
 
     def _biomarkers(self, quantiles: list[Floats], towards_risk: bool) -> Floats:
-        return self._model.biomarkers(quantiles) * (1 if towards_risk else self.signs_)
+        return self._model.biomarkers(quantiles) * (1 if towards_risk else self._signs)
 
     def _prepare_fold(self, work: FoldWork, train: Positions, test: Positions) -> Refit[Outcome]:
         design = self._design(work.predictors.take(train), work.outcome.take(train))
@@ -241,7 +241,7 @@ class BaseIndex(MarkerTransformer):
             fits = [design.solve(each) for each in outcomes]
             work.problems.update(problems_of(fits[0]))
             biomarkers = design.biomarkers(new_columns, fits, outcomes[0].weight)
-            return biomarkers if work.towards_risk else biomarkers * self.signs_
+            return biomarkers if work.towards_risk else biomarkers * self._signs
 
         return refit
 

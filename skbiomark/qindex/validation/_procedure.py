@@ -51,7 +51,7 @@ class Procedure:
             outcome=cohort.outcome,
             folds=cohort.folds(last.cv, last.random_state),
             prepare_fold=prepare_fold,
-            signs=last.signs_,
+            signs=last._signs,
             batch_size=last._batch_size(),
             flag=first._flag(cohort.labels, works[0].predictors),
         )
