@@ -1,12 +1,13 @@
 """Simulate the joint model's calibration beside the usual shortcuts.
 
-    python multiplex_calibration.py DESIGN REPLICATES [VARIANCE_FITTED]
+    python -m benchmarks.multiplex.calibration FOLDER DESIGN=REPLICATES ...
 
-Each replicate has ten analytes. Rows are appended to DESIGN_VARIANCE.csv in the working folder,
-so a run can be resumed, and REPLICATES of 0 only prints the summary.
+Every fit has default settings. Rows are appended to FOLDER/DESIGN.csv, so a run can be resumed,
+and REPLICATES of 0 only prints the summary.
 """
 
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -19,15 +20,16 @@ from skbiomark import MultiplexConcentrationModel
 from skbiomark.datasets import make_multiplex_study
 from skbiomark.multiplex import backfit, nest_wells
 
+FOUR_ANALYTES = {"fold_changes": (1, 1, 2, 4), "disease_sd": (1, 1.25, 1.25, 1)}
 DESIGNS = {
     "slides": {},
-    "summed": {"variance": "sum"},
-    "low": {"share_below": 0.6},
-    "repeated": {"samples_per_subject": 5},
+    "low": {"share_below": 0.6, **FOUR_ANALYTES},
+    "bimodal": {"population": "bimodal", **FOUR_ANALYTES},
+    "t": {"population": "t", **FOUR_ANALYTES},
+    "plates": {"n_plates": 20, "fold_changes": (1, 2), "disease_sd": (1, 1.25)},
+    "repeated": {"samples_per_subject": 5, **FOUR_ANALYTES},
 }
 LOWEST_STANDARD = 0.5
-# Four chains this short blur an interval's ends a little, and halve the cost of the study.
-MAX_DRAWS = 120
 
 
 def censored_estimate(values: np.ndarray, is_below: np.ndarray, is_disease: np.ndarray) -> float:
@@ -45,20 +47,17 @@ def censored_estimate(values: np.ndarray, is_below: np.ndarray, is_disease: np.n
     return mean_of(is_disease) - mean_of(~is_disease)
 
 
-def replicate(design: str, variance: str, seed: int) -> pd.DataFrame:
-    study = make_multiplex_study(
-        **DESIGNS[design], random_state=[seed, list(DESIGNS).index(design)]
-    )
+def replicate(design: str, seed: int) -> pd.DataFrame:
+    rng = np.random.default_rng([seed, list(DESIGNS).index(design)])
+    study = make_multiplex_study(**DESIGNS[design], random_state=rng)
     latent, group = study.log_concentrations, study.clinical["group"]
     X, subject = nest_wells(study.wells, order=latent.index), None
     if design == "repeated":
         X, subject = X.join(study.clinical["subject"]), "subject"
-    model = MultiplexConcentrationModel(
-        subject=subject, variance=variance, random_state=seed, n_jobs=1, max_draws=MAX_DRAWS
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    model, began = MultiplexConcentrationModel(subject=subject), time.process_time()
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         table = model.fit(X, group).contrasts().set_index("analyte")
+    seconds = (time.process_time() - began) / len(table)
 
     measured = model.concentrations(X).pivot(index="sample", columns="analyte")
     covered = (np.log(measured["lower"]) <= latent) & (latent <= np.log(measured["upper"]))
@@ -84,7 +83,11 @@ def replicate(design: str, variance: str, seed: int) -> pd.DataFrame:
     )
     return errors.assign(
         seed=seed,
+        seconds=seconds,
+        converged=model.diagnostics_["converged"].groupby("analyte").all(),
         is_null=fold == 1,
+        p_value=table["p_value"],
+        q_value=table["q_value"],
         fold_covered=(table["lower"] <= fold) & (fold <= table["upper"]),
         auc_covered=(table["auc_lower"] <= auc) & (auc <= table["auc_upper"]),
         covered=covered.mean(),
@@ -96,9 +99,12 @@ def replicate(design: str, variance: str, seed: int) -> pd.DataFrame:
 def summarise(rows: pd.DataFrame) -> None:
     errors = rows[["model", "oracle", "near_zero", "half_lowest", "censored"]]
     by_analyte = rows.groupby("analyte")[["fold_covered", "auc_covered"]].mean()
-    print(f"{rows['seed'].nunique()} replicates")
+    print(f"{rows['seed'].nunique()} replicates, {len(rows)} fits", end=", ")
+    print(f"{rows['converged'].sum()} converged, {rows['seconds'].mean():.2f} s each")
     print(by_analyte.agg(["mean", "min"]).round(3))
-    print(f"type I error {1 - rows.query('is_null')['fold_covered'].mean():.3f}")
+    print(f"type I error {(rows.query('is_null')['p_value'] < 0.05).mean():.3f}")
+    false_shares = rows.query("q_value < 0.05").groupby("seed")["is_null"].mean()
+    print(f"false discovery rate at 5%: {false_shares.sum() / rows['seed'].nunique():.3f}")
     below = rows["below_covered"].sum() / rows["n_below"].sum()
     print(f"concentrations covered {rows['covered'].mean():.3f}, below the lowest {below:.3f}")
     worst = errors.groupby(rows["analyte"]).mean().abs().max()
@@ -107,9 +113,12 @@ def summarise(rows: pd.DataFrame) -> None:
     print(pd.DataFrame(columns).assign(over_oracle=squared / squared["oracle"]).round(3))
 
 
-design, n_replicates = sys.argv[1], int(sys.argv[2])
-variance = sys.argv[3] if len(sys.argv) > 3 else MultiplexConcentrationModel().variance
-path = Path(f"{design}_{variance}.csv")
-for seed in range(pd.read_csv(path)["seed"].max() + 1 if path.exists() else 0, n_replicates):
-    replicate(design, variance, seed).to_csv(path, mode="a", header=not path.exists())
-summarise(pd.read_csv(path))
+for job in sys.argv[2:]:
+    design, n_replicates = job.split("=")
+    path = Path(sys.argv[1]) / f"{design}.csv"
+    for seed in range(
+        pd.read_csv(path)["seed"].max() + 1 if path.exists() else 0, int(n_replicates)
+    ):
+        replicate(design, seed).to_csv(path, mode="a", header=not path.exists())
+    print(design)
+    summarise(pd.read_csv(path))

@@ -1,11 +1,9 @@
 """The joint model on real plates, with a bad well, and as a source of features.
 
-SKBIOMARK_SHARED=... python multiplex_robustness.py [real] [bad_well] [no_leak] [convergence]
+SKBIOMARK_SHARED=... python -m benchmarks.multiplex.robustness [real] [bad_well] [no_leak] [panel]
 """
 
 import sys
-import time
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -19,18 +17,13 @@ from skbiomark.datasets import make_multiplex_study
 from skbiomark.multiplex import backfit, nest_wells
 
 
-def short_model() -> MultiplexConcentrationModel:
-    """Posterior means need few draws."""
-    return MultiplexConcentrationModel(max_draws=150, n_jobs=1)
-
-
 def real() -> None:
     """Vendors invert each well by itself, so each well is measured here as a sample of its own."""
     rows, everything = {}, []
     for name in QUANTITATIVE:
         wells = real_plate(name)
         X = nest_wells(wells)
-        model = short_model().fit(X)
+        model = MultiplexConcentrationModel().fit(X)
         table = model.concentrations(X).merge(backfit(wells), on=["sample", "analyte"])
         lost = table[table["flag_y"].isin(["below_range", "above_range"])]
 
@@ -79,7 +72,9 @@ def bad_well() -> None:
     }
     for name, wells in plates.items():
         X = nest_wells(wells)
-        clean = short_model().fit(X).concentrations(X).query("flag == 'ok'")["estimate"]
+        clean = (
+            MultiplexConcentrationModel().fit(X).concentrations(X).query("flag == 'ok'")["estimate"]
+        )
         moves = []
         for row in wells.query("role == 'standard'").drop_duplicates("concentration").index:
             X = nest_wells(
@@ -87,7 +82,9 @@ def bad_well() -> None:
             )
             moves.append(
                 100
-                * (short_model().fit(X).concentrations(X)["estimate"] / clean - 1).abs().median()
+                * (MultiplexConcentrationModel().fit(X).concentrations(X)["estimate"] / clean - 1)
+                .abs()
+                .median()
             )
         print(f"{name}: median % moved, by level tripled: {np.round(moves, 1)}")
 
@@ -100,26 +97,28 @@ def no_leak() -> None:
             1, n_per_group=150, fold_changes=[1, 1], share_below=0.6, random_state=seed
         )
         X, y = nest_wells(study.wells, order=study.clinical.index), study.clinical["group"]
-        pipeline = make_pipeline(short_model().set_params(max_draws=25), LogisticRegression()).fit(
+        pipeline = make_pipeline(MultiplexConcentrationModel(), LogisticRegression()).fit(
             X[:60], y[:60]
         )
         areas.append(roc_auc_score(y[60:], pipeline.decision_function(X[60:])))
     print(f"held-out AUC {np.mean(areas):.3f} +- {np.std(areas) / np.sqrt(len(areas)):.3f}")
 
 
-def convergence() -> None:
-    """Default fits of the first two analytes of each real plate."""
-    for name in QUANTITATIVE:
-        X, start = nest_wells(real_plate(name)).iloc[:, :2], time.process_time()
-        checks = MultiplexConcentrationModel(n_jobs=1).fit(X).diagnostics_
-        is_met = (checks["r_hat"] <= 1.01) & (checks[["ess_bulk", "ess_tail"]].min(axis=1) >= 400)
-        met = is_met.groupby("analyte").all()
-        print(
-            f"{name}: {met.sum()} of {len(met)} in {time.process_time() - start:.0f} s",
-            flush=True,
-        )
+def panel() -> None:
+    """Ten analytes correlated at 0.7. Half the samples of each plate train, and the others test."""
+    log_odds, truth = [], []
+    for seed in range(10):
+        study = make_multiplex_study(n_per_group=30, correlation=0.7, random_state=seed)
+        X, y = nest_wells(study.wells, order=study.clinical.index), study.clinical["group"]
+        trains = np.arange(len(X)) % 4 < 2
+        chance = MultiplexConcentrationModel().fit(X[trains], y[trains]).predict_proba(X[~trains])
+        log_odds += np.diff(np.log(chance)).tolist()
+        truth += (y[~trains] == "disease").tolist()
+        fit = LogisticRegression(C=1e9).fit(log_odds, truth)
+        variances = fit.predict_proba(log_odds).prod(axis=1)
+        error = (variances @ np.ravel(log_odds) ** 2) ** -0.5
+        print(f"{seed + 1} studies: slope {fit.coef_.item():.2f} +- {error:.2f}", flush=True)
 
 
-warnings.filterwarnings("ignore", "Sampling stopped")
 for job in sys.argv[1:]:
     globals()[job]()

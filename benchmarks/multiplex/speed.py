@@ -1,13 +1,15 @@
-"""Time the joint model beside the same model in JAGS and NumPyro, and from 3 to 30 plates.
+"""Time the joint model beside JAGS and NumPyro, and from 3 to 100 plates.
 
-    taskset -c 0 python multiplex_speed.py ours jags numpyro
-    python multiplex_speed.py growth threads
+    taskset -c 0 python -m benchmarks.multiplex.speed ours jags numpyro
+    python -m benchmarks.multiplex.speed growth memory threads
 
-The peers sample the concentrations, as their users would, and use our parameters and priors.
+The peers sample the concentrations, as their users would, and use our curves, noise and priors.
+JAGS has our mixtures too. NumPyro, which cannot sample memberships, has one normal for each group.
 """
 
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,6 @@ from skbiomark import MultiplexConcentrationModel
 from skbiomark.datasets import make_multiplex_study
 from skbiomark.multiplex import nest_wells
 from skbiomark.multiplex.joint._analyte import calibrations_of, describe_plates
-from skbiomark.multiplex.joint._pilot import CurvePilot
 from skbiomark.multiplex.joint._plates import Assumptions, PlateSet, Points, sample_readings
 
 PEER_ANALYTE = "C"
@@ -35,7 +36,10 @@ JAGS_MODEL = """model {
     log_top[k] <- plate[k, 1] + g[k] * log(1 + exp(-t0[k]))
   }
   for (p in 1:n_standards) { x[p] <- known[p] }
-  for (i in 1:n_samples) { x[n_standards + i] ~ dnorm(mu[group[i]], exp(-2 * log_sd[group[i]])) }
+  for (i in 1:n_samples) {
+    z[i] ~ dcat(weight[group[i], ])
+    x[n_standards + i] ~ dnorm(place[group[i], z[i]], sharp[group[i], z[i]])
+  }
   for (p in 1:(n_standards + n_samples)) {
     h[p] <- log_top[on[p]] - g[on[p]] * log(1 + exp(-t0[on[p]] - b[on[p]] * (x[p] - anchor)))
     m[p] <- bottom[on[p]] + exp(h[p])
@@ -47,8 +51,16 @@ JAGS_MODEL = """model {
     log_blank[r] ~ dt(plate[blank_on[r], 5] + plate[blank_on[r], 7],
                       1 / log(1 + exp(2 * log_cv0)), 4)
   }
-  level ~ dnorm(middle, pow(reach, -2)); spread ~ dnorm(-0.2, 1); alike ~ dgamma(1.5, 0.375)
-  for (j in 1:2) { mu[j] ~ dnorm(level, 0.16); log_sd[j] ~ dnorm(spread, alike) }
+  level ~ dnorm(middle, pow(reach, -2)); typical ~ dexp(1)
+  for (j in 1:2) {
+    coef[j] ~ dnorm(level, 1 / 2.25); weight[j, 1:5] ~ ddirch(rep(0.03, 5))
+    for (c in 1:5) {
+      mixing[j, c] ~ dgamma(3, 3 * 2.25); place[j, c] ~ dnorm(coef[j], mixing[j, c])
+      sharp[j, c] ~ dgamma(2, 2 * typical)
+      held[j, c] <- weight[j, c] * (sum((z == c) * (group == j)) > 0)
+    }
+    mu[j] <- inprod(held[j, ], place[j, ]) / sum(held[j, ])
+  }
 }"""
 
 
@@ -85,7 +97,7 @@ def peer_data() -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     )
     standards, points = plates.standards, Points.gather(sample_readings(cells, plates.plates)[0])
     counts = np.append(np.diff(standards.bounds), np.diff(points.bounds))
-    pilot = CurvePilot.run(plates, points, 4)
+    curves = timed_fit(X[[PEER_ANALYTE]], y)[1]._fits[PEER_ANALYTE].pooled.curves
     data = {
         "prior": plates.priors[0],
         "anchor": plates.frames[0, 0],
@@ -100,7 +112,8 @@ def peer_data() -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         "middle": np.mean(plates.span),
         "reach": np.ptp(plates.span) / 2 + 2,
     }
-    return data, {"plate": pilot.curves.mode[:-2].reshape(-1, 7), "latent": pilot.mean}
+    start = plates.by_plate(curves).mean(axis=1)[:, :7]
+    return data, {"plate": start, "latent": plates.rough_concentrations(points)}
 
 
 def report(name: str, seconds: float, draws: dict[str, np.ndarray]) -> None:
@@ -123,11 +136,12 @@ def jags() -> None:
         data <- list({vectors}, n_plates = nrow(plate), n_standards = nrow(known),
                      n_samples = nrow(group))
         inits <- list(plate = as.matrix(plate), x = c(rep(NA, nrow(known)), latent[[1]]),
+                      z = rep(1, nrow(group)), weight = matrix(0.2, 2, 5),
                       .RNG.name = "base::Mersenne-Twister", .RNG.seed = 1)
         model <- jags.model(textConnection("{JAGS_MODEL}"), data, inits, n.adapt = 0, quiet = TRUE)
         seconds <- system.time({{
           adapt(model, 1000, end.adaptation = TRUE, progress.bar = "none")
-          draws <- coda.samples(model, c("mu", "plate", "power", "log_cv0", "log_sd"), 59000,
+          draws <- coda.samples(model, c("mu", "plate", "power", "log_cv0"), 59000,
                                 thin = 10, progress.bar = "none")[[1]]
         }})[["elapsed"]]
         result <- list(seconds = seconds, all = unclass(draws)[, ],
@@ -190,11 +204,19 @@ def numpyro() -> None:
 
 
 def growth() -> None:
-    for n_plates in (3, 10, 30):
-        seconds, model = timed_fit(*study(n_plates, fold_changes=[2, 4]))
-        print(
-            f"{n_plates} plates: {seconds / 2:.1f} s an analyte", model.contrasts()["flag"].tolist()
-        )
+    for n_plates in (3, 30, 100):
+        X, y = study(n_plates, fold_changes=[2, 4])
+        seconds, model = timed_fit(X, y)
+        print(f"{n_plates} plates: {seconds / 2:.2f} s an analyte, {model.converged_=}", flush=True)
+
+
+def memory() -> None:
+    for n_plates in (3, 30, 100):
+        X, y = study(n_plates, fold_changes=[2])
+        tracemalloc.start()
+        timed_fit(X, y)
+        print(f"{n_plates} plates: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB at the peak")
+        tracemalloc.stop()
 
 
 def threads() -> None:

@@ -40,6 +40,17 @@ class Monitor:
                 self._bar.update(count)
 
 
+class Uncounted(Monitor):
+    """For the work inside a job that counts as one step. It stops when its `parent` does."""
+
+    def __init__(self, parent: Monitor) -> None:
+        super().__init__(n_threads=parent.n_threads)
+        self._parent = parent
+
+    def advance(self, count: int) -> None:
+        self._parent.advance(0)
+
+
 def run_jobs(
     job: Callable[[Item, Monitor], Result],
     items: Sequence[Item],

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri, stdtrit
 from sklearn.utils import Bunch
 
 from .._core.docstrings import fill_docstrings
@@ -15,6 +15,7 @@ from .._core.inputs.parameters import (
     check_choice,
     check_count,
     check_fraction,
+    check_number,
     make_generator,
 )
 from ._glossary import SIMULATOR_TERMS
@@ -37,6 +38,8 @@ def make_multiplex_study(
     samples_per_subject: int = 1,
     subject_share: float = 0.6,
     variance: str = "switch",
+    population: str = "normal",
+    correlation: float = 0.0,
     random_state: Seed = None,
 ) -> Bunch:
     """Simulate plates with ten standards from 0.5 up, a blank and two groups, all in duplicate.
@@ -60,6 +63,12 @@ def make_multiplex_study(
         With several samples per subject, the variance of the subjects' effects.
     variance : {"switch", "sum"}, default="switch"
         As in `MultiplexConcentrationModel`. The switch is abrupt.
+    population : {"normal", "t", "bimodal"}, default="normal"
+        The shape of each group's log concentrations, at the same mean and standard deviation. The
+        t has 3 degrees of freedom. In "bimodal", 30% lie in a second normal, five of its standard
+        deviations higher.
+    correlation : float, default=0
+        Between the normal scores of any two analytes, within a group.
     {random_state}
 
     Returns
@@ -80,6 +89,8 @@ def make_multiplex_study(
     """
     rng = make_generator(random_state)
     check_choice("variance", variance, ("switch", "sum"))
+    check_choice("population", population, ("normal", "t", "bimodal"))
+    check_number("correlation", correlation, 0, 1, closed="left")
     per_plate = 2 * check_count("n_per_group", n_per_group)
     n_samples = check_count("n_plates", n_plates) * per_plate
     repeats = check_count("samples_per_subject", samples_per_subject)
@@ -94,10 +105,13 @@ def make_multiplex_study(
 
     is_disease = np.arange(n_samples) % 2
     subject = np.arange(n_samples) // 2 % -(-n_samples // (2 * repeats)) * 2 + is_disease
-    own_sd = np.sqrt(np.where(is_disease[:, None], sd, 1) ** 2 - subject_variance)
-    latent = np.log(_STANDARDS[0]) - ndtri(check_fraction("share_below", share_below))
-    latent = latent + is_disease[:, None] * log_fold + rng.normal(0, own_sd)
-    latent += rng.normal(0, np.sqrt(subject_variance), latent.shape)[subject]
+    total_sd = np.where(is_disease[:, None], sd, 1)
+    own, shared = (_correlated_scores(total_sd.shape, correlation, rng) for _ in range(2))
+    deviation = own * np.sqrt(total_sd**2 - subject_variance)
+    deviation += shared[subject] * np.sqrt(subject_variance)
+    lowest = _reshape(ndtri(check_fraction("share_below", share_below)), population)
+    latent = np.log(_STANDARDS[0]) - lowest + is_disease[:, None] * log_fold
+    latent += total_sd * _reshape(deviation / total_sd, population)
 
     samples = pd.Index([f"X{k + 1:04}" for k in range(n_samples)], name="sample")
     shapes = rng.normal(
@@ -107,7 +121,7 @@ def make_multiplex_study(
         _plate(f"plate{k + 1}", samples[rows], latent[rows], analytes, shapes, variance, rng)
         for k, rows in enumerate(np.split(np.arange(n_samples), n_plates))
     ]
-    truth = {"fold_change": np.exp(log_fold), "auc": ndtr(log_fold / np.hypot(1, sd))}
+    truth = {"fold_change": np.exp(log_fold), "auc": _true_auc(log_fold, sd, population)}
     return Bunch(
         wells=pd.concat(plates, ignore_index=True),
         clinical=pd.DataFrame(
@@ -116,6 +130,32 @@ def make_multiplex_study(
         log_concentrations=pd.DataFrame(latent, samples, analytes),
         truth=pd.DataFrame(truth, pd.Index(analytes, name="analyte")),
     )
+
+
+def _correlated_scores(
+    shape: tuple[int, ...], correlation: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Standard normal values, with one correlation between all columns."""
+    scores = rng.standard_normal(shape)
+    average = scores.mean(axis=1, keepdims=True)
+    along = np.sqrt(1 + (shape[1] - 1) * correlation)
+    return np.sqrt(1 - correlation) * (scores - average) + along * average
+
+
+def _reshape(scores: np.ndarray, population: str) -> np.ndarray:
+    """Turn standard normal values into the population's, with mean 0 and variance 1."""
+    if population == "t":
+        return stdtrit(3, ndtr(scores)) / np.sqrt(3)
+    if population == "bimodal":
+        x = np.linspace(-7, 12, 2000)
+        return (np.interp(ndtr(scores), 0.7 * ndtr(x) + 0.3 * ndtr(x - 5), x) - 1.5) / 2.5
+    return scores
+
+
+def _true_auc(log_fold: np.ndarray, sd: np.ndarray, population: str) -> np.ndarray:
+    probs = (np.arange(20_000) + 0.5) / 20_000
+    quantiles = _reshape(ndtri(probs), population)
+    return np.interp(log_fold[:, None] + sd[:, None] * quantiles, quantiles, probs).mean(axis=1)
 
 
 def _plate(

@@ -64,11 +64,12 @@ def test_a_default_fit_converges_and_agrees_with_an_oracle(fitted):
     )
     assert (table["auc_upper"] - table["auc_lower"] > 0.12).all()
     reverse = model.contrasts(reference="disease")
+    assert_allclose(reverse["p_value"], table["p_value"])
     assert_allclose(reverse["fold_change"] * table["fold_change"].to_numpy(), 1)
 
 
 def test_fold_change_agrees_with_jags():
-    # From JAGS 4.3, by `python benchmarks/multiplex_speed.py jags`, which holds the model.
+    # From JAGS 4.3, by `python -m benchmarks.multiplex.speed jags`, which holds the model.
     study = make_multiplex_study(random_state=2027)
     X = nest_wells(study.wells, order=study.clinical.index)[["C"]]
     table = quick(max_draws=400).fit(X, study.clinical["group"]).contrasts()
@@ -212,10 +213,7 @@ def test_subjects_widen_a_comparison_between_them_and_narrow_one_within():
 
 def test_one_bad_well_does_no_harm():
     def features(wells):
-        # One fit's Monte Carlo error is a third of the bound, so several are averaged.
-        X = nest_wells(wells)
-        fits = [quick(max_draws=300, random_state=seed).fit_transform(X) for seed in range(6)]
-        return np.mean(fits, axis=0)
+        return MultiplexConcentrationModel().fit_transform(nest_wells(wells))
 
     clean = simulate(1, share_below=0.001).wells
     expected = features(clean)
@@ -352,7 +350,6 @@ def test_a_wild_top_standard_does_not_capture_the_fit(shared, factor):
 
 
 @pytest.mark.parametrize(("fold", "flag"), [(1e-4, "at_background"), (1e7, "saturated")])
-@pytest.mark.filterwarnings(r"ignore:Up to 1\.\d% of the draws diverged")
 def test_a_group_off_either_end_of_the_curve_converges_and_is_flagged(fold, flag):
     study = simulate(1, fold_changes=[fold], share_below=0.01)
     row = MultiplexConcentrationModel().fit(study.X, study.y).contrasts().iloc[0]

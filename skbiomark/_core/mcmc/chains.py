@@ -11,12 +11,14 @@ from joblib import Parallel, delayed
 
 from ..arrays import Floats
 from ..jobs import Monitor
+from .diagnostics import DIAGNOSTICS, diagnose
 from .draws import Draws
 
 N_CHAINS = 4
-DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
 # A call into a kernel cannot be interrupted, so calls are kept about this short.
 _CALL_SECONDS = 0.1
+# About this many numbers are diagnosed at a time, so that the work stays in the cache.
+_BATCH_SIZE = 30_000
 
 
 class Chain(Protocol):
@@ -62,8 +64,8 @@ def sample_until_converged(
     """Warm up and sample. `monitored` names the leading outputs, which must meet the targets."""
 
     def advance(chain: Chain, n_warmup: int, n_draws: int) -> Floats:
-        _in_short_calls(chain.warm_up, n_warmup, monitor)
-        return np.concatenate(_in_short_calls(chain.sample, n_draws, monitor))
+        in_short_calls(chain.warm_up, n_warmup, monitor)
+        return np.concatenate(in_short_calls(chain.sample, n_draws, monitor))
 
     def advance_all(n_warmup: int, n_draws: int) -> Floats:
         parallel = Parallel(min(monitor.n_threads, len(chains)), backend="threading")
@@ -92,7 +94,8 @@ def _labelled(outputs: Floats, diagnostics: pd.DataFrame, converged: bool, chain
     return Draws(values.copy(), diagnostics, converged, extras, by_name)
 
 
-def _in_short_calls(method: Callable[[int], Any], count: int, monitor: Monitor) -> list[Any]:
+def in_short_calls(method: Callable[[int], Any], count: int, monitor: Monitor) -> list[Any]:
+    """Split `count` iterations among calls of `method`, and return what each gave."""
     results, size = [], 4
     while count:
         size, start = min(size, count), time.perf_counter()
@@ -108,24 +111,15 @@ def _diagnose(
     values: Floats, order: np.ndarray, targets: Targets, is_last: bool, monitor: Monitor
 ) -> Floats:
     """Diagnose the outputs in order. Unless this is the last round, one failure is enough."""
-    from arviz_stats.base import array_stats
-
     diagnostics = np.full((len(order), len(DIAGNOSTICS)), np.nan)
-    for output in order:
+    size = max(_BATCH_SIZE // values[:, :, 0].size, 1)
+    for start in range(0, len(order), size):
         monitor.advance(0)
-        draws = np.ascontiguousarray(values[:, :, output])
+        outputs = order[start : start + size]
+        draws = np.ascontiguousarray(values.transpose(2, 0, 1)[outputs])
         if not np.isfinite(draws).all():
             raise FloatingPointError("The sampler gave draws that are not finite.")
-        if np.ptp(draws) == 0:
-            diagnostics[output] = 1, draws.size, draws.size
-            continue
-        # An indicator that rarely changes has constant tails, whose ratios are 0 / 0.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            diagnostics[output] = (
-                array_stats.rhat(draws),
-                array_stats.ess(draws, method="bulk"),
-                array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
-            )
-        if not is_last and targets.shortfall(diagnostics[output]) > 1:
+        diagnostics[outputs] = diagnose(draws)
+        if not is_last and (targets.shortfall(diagnostics[outputs]) > 1).any():
             break
     return diagnostics

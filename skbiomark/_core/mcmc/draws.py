@@ -67,8 +67,10 @@ class Draws:
             variables = {str(name): self[name] for name in self.names}
         groups: dict[str, Mapping[str, Variable]] = {"posterior": variables}
         if self.statistics:
-            diverging: Any = self.statistics["diverging"] > 0
-            groups["sample_stats"] = self.statistics | {"diverging": diverging}
+            groups["sample_stats"] = {
+                name: values.astype(bool) if name == "diverging" else values
+                for name, values in self.statistics.items()
+            }
         return build_datatree(groups, coords)
 
 

@@ -11,7 +11,6 @@ from ..arrays import Floats
 _WINDOW_ENDS = (0.06, 0.15, 0.35, 0.8)
 # Until the metric is roughly right, long trajectories cost much and teach little.
 _EARLY_DEPTH, _FULL_DEPTH = 5, 10
-_LARGE_BLOCK = 50
 
 
 class NutsChain:
@@ -19,7 +18,6 @@ class NutsChain:
 
     The parameters start with dense blocks of `block_sizes`, whose correlations are learned;
     the rest get only a scale each. `scales` is a first guess at all standard deviations.
-    Given `roots`, square roots of the blocks' rough covariances, learning starts from those.
     `sample` returns `report(positions)`, followed by the sampler's `statistics`.
     """
 
@@ -35,11 +33,9 @@ class NutsChain:
         rng: np.random.Generator,
         report: Callable[[Floats], Floats] = np.asarray,
         target_acceptance: float = 0.8,
-        roots: Sequence[Floats] | None = None,
     ) -> None:
         self._sampler = Nuts(density, start, rng.bit_generator)
-        self._bases = roots
-        self._sampler.set_metric(roots or [], scales[sum(map(len, roots or [])) :])
+        self._sampler.set_metric([], scales)
         self._sampler.max_depth = _EARLY_DEPTH
         self._sampler.target_acceptance = target_acceptance
         self._scales, self._block_sizes, self._report = scales, block_sizes, report
@@ -76,20 +72,10 @@ class NutsChain:
         ratio = np.divide(spread, steepness, out=self._scales**4, where=is_known)
         self._scales = scales = ratio**0.25
         roots, start = [], 0
-        for number, size in enumerate(self._block_sizes):
+        for size in self._block_sizes:
             block = slice(start, start + size)
-            base = np.diag(scales[block]) if self._bases is None else self._bases[number]
-            whitened = np.linalg.solve(base, moves[:, block].T).T
-            whitened_slopes = slopes[:, block] @ base
-            if self._bases is not None and size > _LARGE_BLOCK and is_known[block].all():
-                # Few draws suffice for each axis's scale, even if not for a large block's shape.
-                stretch = ((whitened**2).sum(axis=0) / (whitened_slopes**2).sum(axis=0)) ** 0.25
-                base, whitened, whitened_slopes = (
-                    base * stretch,
-                    whitened / stretch,
-                    whitened_slopes * stretch,
-                )
-            roots.append(base @ _matched_root(whitened, whitened_slopes))
+            root = _matched_root(moves[:, block] / scales[block], slopes[:, block] * scales[block])
+            roots.append(scales[block, None] * root)
             start += size
         self._sampler.set_metric(roots, scales[start:])
 

@@ -1,25 +1,27 @@
 """Fit one analyte, and measure samples with that fit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._core.arrays import Floats, Positions
 from ..._core.jobs import Monitor
 from ..._core.mcmc.chains import Targets
 from ..conventional._curve import fit_standard_curve
 from ..wells._calibration import Calibration, Readings
-from ._pilot import CurvePilot
 from ._plates import Assumptions, Plate, PlateSet, Points, sample_readings
-from ._quadrature import ConcentrationPosterior, Population, Quadrature
+from ._quadrature import ConcentrationPosterior, Quadrature
 from ._regression import Regression, SampleDesign
-from ._sampling import AnalyteRun, AnalyteSampler, Latents
+from ._sample_prior import PredictiveLaw, TypicalCurve, SamplePrior
+from ._sampling import AnalyteRun, AnalyteSampler
 
 # Samples are integrated this many at a time, to bound memory.
-_BATCH = 256
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Curve:
     frame: Floats
     draws: Floats
 
+    @cached_property
+    def response(self) -> TypicalCurve:
+        return TypicalCurve.tabulate(self.frame, self.draws, self.plate.log_concentration)
+
 
 def describe_plates(
     calibrations: Sequence[Calibration],
@@ -61,24 +67,44 @@ class Measurement:
 
     present: Positions
     posterior: ConcentrationPosterior
-    prior: Population
-    unit: Positions
-    points: Points
+    prior: SamplePrior
     plates: list[Plate]
+    quadrature: Quadrature
+    draws: Floats
+
+    def log_evidence(self) -> Floats:
+        """Of each sample's signals, under the population alone."""
+        prior = replace(self.prior, believes_wells=False)
+        return self.quadrature.posterior(self.draws, prior).log_evidence
+
+    @property
+    def range_flags(self) -> NDArray[np.str_]:
+        """A sample is "ok" if any of its dilutions is."""
+        points = self.prior.points
+        lowest, highest, hook = np.array(
+            [[p.curve.lowest, p.curve.highest, p.curve.hook_signal + p.shift] for p in self.plates]
+        )[points.plate].T
+        in_well = np.exp(self.posterior.mean[points.sample] + points.offset)
+        on_hook = np.maximum.reduceat(points.signal, points.bounds[:-1]) >= hook
+        rank = np.select([in_well < lowest, in_well > highest, on_hook], [2, 3, 1], 0)
+        best = np.full(len(self.present), 3)
+        np.minimum.at(best, points.sample, rank)
+        return np.array(["ok", "hook", "extrapolated_low", "extrapolated_high"])[best]
 
 
 @dataclass(frozen=True)
 class AnalyteFit:
     """`pooled` never sees groups, covariates or subjects, and gives curves and concentrations.
 
-    `grouped` gives comparisons. They are one run when there is nothing to compare.
+    `grouped` gives comparisons. They are one run when there is nothing to compare. `offsets` are
+    minus the logs of the greatest and the least dilution.
     """
 
     name: str
     settings: Settings
     plates: PlateSet
     units: list[str]
-    limits: Floats
+    offsets: Floats
     pooled: AnalyteRun
     pooled_regression: Regression
     grouped: AnalyteRun
@@ -99,21 +125,16 @@ class AnalyteFit:
         points = Points.gather(readings)
         units = sorted({plate.calibration.unit for plate in usable})
         unit = _sample_units(name, points, plates.plates, units)
-        df = settings.assumptions.df
-        pilot = CurvePilot.run(plates, points, df)
-        reach = np.array(plates.span) - points.offset.mean()
 
         def run(study: SampleDesign, label: str) -> tuple[AnalyteRun, Regression]:
             regression = Regression.build(study, present, unit)
-            latents = Latents.build(regression, pilot, reach)
-            sampler = AnalyteSampler(
-                plates, df, settings.targets, monitor, points, latents, regression
-            )
-            return sampler.sample(pilot, settings.rng(name, label)), regression
+            sampler = AnalyteSampler(plates, points, regression, settings.assumptions.df)
+            return sampler.sample(settings.targets, settings.rng(name, label), monitor), regression
 
         pooled = run(SampleDesign.pooled(len(cells)), "pooled")
         grouped = pooled if study.is_pooled else run(study, "grouped")
-        return cls(name, settings, plates, units, pilot.limits, *pooled, *grouped)
+        offsets = np.array([points.offset.min(), points.offset.max()])
+        return cls(name, settings, plates, units, offsets, *pooled, *grouped)
 
     @property
     def runs(self) -> dict[str, AnalyteRun]:
@@ -123,11 +144,15 @@ class AnalyteFit:
 
     @property
     def curves(self) -> list[Curve]:
-        draws = self.plates.by_plate(self.pooled.kept)
+        draws = self.plates.by_plate(self.pooled.curves)
         return list(map(Curve, self.plates.plates, self.plates.frames, draws))
 
-    def population_draws(self, run: AnalyteRun) -> Floats:
-        return run.kept[:, self.plates.n_parameters :]
+    @cached_property
+    def limits(self) -> Floats:
+        """The undiluted log concentrations past which no plate's signal responds."""
+        responsive = np.concatenate([curve.response.responsive for curve in self.curves])
+        ends = [responsive.min(), responsive.max()] if len(responsive) else self.plates.span
+        return np.array(ends) - self.offsets[::-1]
 
     def calibrate(self, plate: Plate, monitor: Monitor) -> tuple[Curve, AnalyteRun]:
         """Fit a new plate from its own standards and blanks."""
@@ -138,54 +163,33 @@ class AnalyteFit:
                 "standards with read_plates(standards=...)."
             )
         plates = PlateSet.assemble([plate], self.settings.assumptions)
-        plates = plates.informed_by(self.plates.by_plate(self.pooled.kept))
-        monitor.expect(self.settings.targets.n_steps)
-        sampler = AnalyteSampler(
-            plates, self.settings.assumptions.df, self.settings.targets, monitor
-        )
-        run = sampler.sample(None, self.settings.rng(self.name, plate.calibration.digest))
-        return Curve(plate, plates.frames[0], plates.by_plate(run.kept)[0]), run
+        plates = plates.informed_by(self.plates.by_plate(self.pooled.curves))
+        no_points = Points.gather(np.empty((0, 5)))
+        sampler = AnalyteSampler(plates, no_points, None, self.settings.assumptions.df)
+        rng = self.settings.rng(self.name, plate.calibration.digest)
+        run = sampler.sample(self.settings.targets, rng, monitor)
+        return Curve(plate, plates.frames[0], plates.by_plate(run.curves)[0]), run
 
     def measure(
         self, cells: Sequence[Readings], curves: list[Curve], monitor: Monitor
     ) -> Iterator[Measurement]:
         """Measure the cells that have readings on these curves' plates, a batch at a time."""
-        plates = [curve.plate for curve in curves]
+        plates, responses = [curve.plate for curve in curves], [curve.response for curve in curves]
         frames, draws = np.array([c.frame for c in curves]), np.array([c.draws for c in curves])
-        coef, sd, _ = self.pooled_regression.split(self.population_draws(self.pooled))
-        means = coef[:, :1] + np.pad(coef[:, 1:], [(0, 0), (1, 0)])
-        centres, spreads = means.mean(axis=0), np.sqrt(means.var(axis=0) + np.mean(sd**2))
+        regression = self.pooled_regression
+        law = regression.law(self.pooled.population, 0).predictive(len(regression.group))
+        table = PredictiveLaw.tabulate(law)
+        shifts = np.append(0, self.pooled.population[:, 1 : len(self.units)].mean(axis=0))
         for start in range(0, len(cells), _BATCH):
             monitor.advance(0)
             readings, present = sample_readings(cells[start : start + _BATCH], plates)
             if len(present):
                 points = Points.gather(readings)
                 unit = _sample_units(self.name, points, plates, self.units)
-                prior = Population(centres[unit, None], spreads[unit, None])
+                prior = SamplePrior(table, shifts[unit], points, responses)
                 quadrature = Quadrature(frames, points, self.settings.assumptions.df)
-                posterior = quadrature.posterior(draws, prior, self.plates.span)
-                yield Measurement(start + present, posterior, prior, unit, points, plates)
-
-    def group_log_likelihood(self, measured: Measurement, covariates: Floats) -> Floats:
-        """The log-likelihood of each of the study's groups, for new subjects, up to a constant.
-
-        A group that had no readings of this analyte is taken to be like the pooled samples.
-        """
-        regression, posterior = self.regression, measured.posterior
-        coef, sd, subject_sd = regression.split(self.population_draws(self.grouped))
-        others = np.hstack(
-            [covariates[measured.present], np.eye(len(self.units))[measured.unit, 1:]]
-        )
-        adjustment = others @ coef[:, regression.n_groups :].T
-        pooled_density = measured.prior.log_density(posterior.nodes)
-        result = np.zeros((len(others), len(regression.study.group_names)))
-        for k, group in enumerate(regression.groups):
-            means = adjustment + coef[:, k]
-            variance = means.var(axis=1, keepdims=True) + np.mean(sd[:, k] ** 2 + subject_sd**2)
-            prior = Population(means.mean(axis=1, keepdims=True), np.sqrt(variance))
-            reweighted = posterior.reweighted(prior.log_density(posterior.nodes) - pooled_density)
-            result[:, group] = reweighted.log_evidence - posterior.log_evidence
-        return result
+                posterior = quadrature.posterior(draws, prior)
+                yield Measurement(start + present, posterior, prior, plates, quadrature, draws)
 
 
 def _sample_units(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core.arrays import Floats
+from ..._core.arrays import Floats, Positions
 from ..._core.inputs.columns import absent_column
 from ..._core.inputs.covariates import CovariateCoding, refuse_ids
 from ..._core.inputs.subjects import match_subjects
@@ -67,7 +67,10 @@ def _holds_classes(labels: pd.Series) -> bool:
 
 @dataclass(frozen=True)
 class AssayColumns:
-    """What each column of X is. `classes` are sorted, and `reference` is a position among them."""
+    """What each column of X is. `classes` are sorted, and `reference` is a position among them.
+
+    `visits` are the levels of the column `visit`, the baseline first.
+    """
 
     analytes: list[Hashable]
     coding: CovariateCoding
@@ -75,10 +78,17 @@ class AssayColumns:
     scales: Floats
     classes: NDArray[Any] | None
     reference: int
+    visit: Hashable | None
+    visits: list[Any] | None
 
     @classmethod
     def learn(
-        cls, X: pd.DataFrame, y: Any, group: Hashable | None, subject: Hashable | None
+        cls,
+        X: pd.DataFrame,
+        y: Any,
+        group: Hashable | None,
+        subject: Hashable | None,
+        visit: Hashable | None,
     ) -> tuple[Self, SampleDesign]:
         analytes = [
             name
@@ -88,34 +98,75 @@ class AssayColumns:
         if not analytes:
             raise ValueError("X has no column of nested wells. Make it with nest_wells(wells).")
         coding, coded = CovariateCoding.learn_and_encode(
-            X, [c for c in X.columns if c not in (*analytes, group, subject)]
+            X, [c for c in X.columns if c not in (*analytes, group, subject, visit)]
         )
         is_constant = (coded == coded[0]).all(axis=0)
         centre, scales = coded.mean(axis=0), np.where(is_constant, 1, coded.std(axis=0))
 
-        classes, reference, codes = None, 0, np.zeros(len(X), np.intp)
-        if (labels := read_labels(X, y, group)) is not None:
-            try:
-                classes, codes = np.unique(np.asarray(labels), return_inverse=True)
-            except TypeError:
-                raise ValueError("The groups mix text and numbers; give them one type.") from None
-            refuse_ids("The group", pd.Index(classes), len(X))
-            if isinstance(labels.dtype, pd.CategoricalDtype):
-                reference = int(codes[labels.cat.codes.argmin()])
+        classes, reference, codes = _code_groups(read_labels(X, y, group), len(X))
+        names, visits = ["all"] if classes is None else [str(label) for label in classes], None
+        if visit is not None:
+            visits = _list_visits(X, visit)
+            codes = codes * len(visits) + _code_visits(X, visit, visits)
+            names = [f"{name}, {level}" for name in names for level in visits]
         subjects = None if subject is None else label_codes(_read_column(X, subject))[0]
-        names = ["all"] if classes is None else [str(label) for label in classes]
         study = SampleDesign(
             codes, names, (coded - centre) / scales, coding.column_names, scales, subjects
         )
         _warn_if_confounded(study)
-        return cls(analytes, coding, centre, scales, classes, reference), study
+        return cls(analytes, coding, centre, scales, classes, reference, visit, visits), study
+
+    @property
+    def n_visits(self) -> int:
+        return 1 if self.visits is None else len(self.visits)
+
+    @property
+    def predictors(self) -> list[Hashable]:
+        """The columns that prediction needs, besides the analytes."""
+        names = [covariate.name for covariate in self.coding.covariates]
+        return names if self.visits is None else [*names, self.visit]
 
     def covariates(self, X: pd.DataFrame) -> Floats:
         return (self.coding.encode(X) - self.centre) / self.scales
 
+    def visit_codes(self, X: pd.DataFrame) -> Positions:
+        if self.visits is None:
+            return np.zeros(len(X), np.intp)
+        return _code_visits(X, self.visit, self.visits)
+
+
+def _code_groups(labels: pd.Series | None, size: int) -> tuple[NDArray[Any] | None, int, Positions]:
+    """Return the sorted groups, the reference's position among them, and each sample's."""
+    if labels is None:
+        return None, 0, np.zeros(size, np.intp)
+    try:
+        classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    except TypeError:
+        raise ValueError("The groups mix text and numbers; give them one type.") from None
+    refuse_ids("The group", pd.Index(classes), size)
+    is_ordered = isinstance(labels.dtype, pd.CategoricalDtype)
+    return classes, int(codes[labels.cat.codes.argmin()]) if is_ordered else 0, codes
+
+
+def _list_visits(X: pd.DataFrame, name: Hashable) -> list[Any]:
+    labels = _read_column(X, name)
+    refuse_subjects(labels.isna().to_numpy(), X.index, f"The visit ({name!r}) is missing")
+    try:
+        visits = labels.drop_duplicates().sort_values().tolist()
+    except TypeError:
+        raise ValueError("The visits mix text and numbers; give them one type.") from None
+    refuse_ids("The visit", pd.Index(visits), len(X))
+    return visits
+
+
+def _code_visits(X: pd.DataFrame, name: Hashable, visits: list[Any]) -> Positions:
+    codes = pd.Index(visits).get_indexer(pd.Index(_read_column(X, name).tolist()))
+    refuse_subjects(codes < 0, X.index, f"The visit ({name!r}) is not one of {visits}")
+    return codes
+
 
 def _warn_if_confounded(study: SampleDesign) -> None:
-    design = np.eye(len(study.group_names))[study.group]
+    design = np.eye(len(study.group_names))[study.group][:, np.unique(study.group)]
     repeated = []
     for name, column in zip(study.covariate_names, study.covariates.T, strict=True):
         wider = np.column_stack([design, column])

@@ -1,13 +1,11 @@
 """The estimator that turns nested wells into concentrations and comparisons of groups."""
 
 from collections.abc import Hashable, Sequence
-from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -19,7 +17,7 @@ from ..._core.inputs.outcomes import OutcomeLike
 from ..._core.inputs.parameters import Seed, check_choice, check_count, check_number, draw_seed
 from ..._core.inputs.subjects import RepeatedIds, match_subjects, read_sample_weight
 from ..._core.inputs.tables import ColumnLike
-from ..._core.jobs import Monitor, run_jobs
+from ..._core.jobs import Monitor, Uncounted, run_jobs
 from ..._core.mcmc.chains import Targets
 from ..._core.mcmc.draws import tree_name, warn_about_sampling
 from ..._core.messages import warn_user
@@ -29,11 +27,13 @@ from ..wells._checks import PlateWarning
 from . import _results
 from ._analyte import AnalyteFit, Settings, calibrations_of, describe_plates
 from ._columns import AssayColumns, check_nested, read_cells, read_labels
+from ._contrasts import KINDS, CellCounts, contrast_table, list_comparisons
+from ._discriminant import Discriminant
 from ._plates import Assumptions, Plate
 from ._regression import SampleDesign
 from ._results import Measured
 
-_N_WARMUP, _N_DRAWS = 80, 400
+_N_DRAWS = 400
 _NAME_THE_SUBJECT = "Put the ids in a column of X and name it in subject."
 
 
@@ -55,6 +55,9 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         The groups to compare. Without it they are the class labels in `y`, if it holds any.
     subject : column name, optional
         Gives each subject a random intercept, for paired and repeated samples.
+    visit : column name, optional
+        Gives each group its own distribution at each visit, for `contrasts` to compare. The
+        baseline is the first: in sorted order, or in a categorical's own.
     model : {"5pl", "4pl"}, default="5pl"
         The standard curve.
     variance : {"sum", "switch"}, default="sum"
@@ -76,8 +79,9 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
     classes_ : ndarray
         The sorted groups, if there are any.
     diagnostics_ : DataFrame
-        `r_hat`, `ess_bulk`, `ess_tail` and the share of `divergent` draws, by analyte, run and
-        parameter. The "pooled" run gives concentrations, and the "grouped" run comparisons.
+        `r_hat`, `ess_bulk` and `ess_tail` by analyte, run and parameter, with whether the run
+        `converged` and its `seconds`. The "pooled" run gives concentrations, and the "grouped" run
+        comparisons. `divergent` is 0, since the sampler follows no trajectories.
     converged_ : bool
         Whether every run met its targets.
     {n_features_in_, feature_names_in_}
@@ -103,6 +107,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         *,
         group: Hashable | None = None,
         subject: Hashable | None = None,
+        visit: Hashable | None = None,
         model: str = "5pl",
         variance: str = "sum",
         df: float = 4,
@@ -112,6 +117,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
     ) -> None:
         self.group = group
         self.subject = subject
+        self.visit = visit
         self.model = model
         self.variance = variance
         self.df = df
@@ -132,29 +138,22 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
             The fitted estimator.
         """
         settings = self._settings()
-        columns, study = AssayColumns.learn(check_nested(X), y, self.group, self.subject)
-        jobs, skipped, lost = {}, {}, []
-        for analyte in columns.analytes:
-            cells = read_cells(X, analyte)
-            usable, unusable = describe_plates(calibrations_of(cells))
-            lost += [f"{analyte!r} on {c.plate!r} ({why})" for c, why in unusable.items()]
-            if usable:
-                jobs[analyte] = (str(analyte), cells, usable, study, settings)
-            else:
-                skipped[analyte] = next(iter(unusable.values()), "no_data")
-                lost += [] if unusable else [f"{analyte!r} (no_data)"]
-        if not jobs:
-            raise ValueError(f"No analyte can be fitted: {', '.join(lost)}.")
-        if lost:
-            message = f"These cannot be fitted, so their samples get no value: {', '.join(lost)}."
-            warn_user(message, PlateWarning)
-
-        n_steps = len(jobs) * (1 if study.is_pooled else 2) * settings.targets.n_steps
-        fits = run_jobs(_fit_analyte, list(jobs.values()), self.n_jobs, "Sampling", n_steps)
-        self._columns, self._fits = columns, dict(zip(jobs, fits, strict=True))
-        self._group_sizes, self._fitted_settings = np.bincount(study.group), settings
+        columns, study = AssayColumns.learn(
+            check_nested(X), y, self.group, self.subject, self.visit
+        )
+        usable, skipped = _usable_plates(X, columns.analytes)
+        jobs = [(str(a), read_cells(X, a), plates, study, settings) for a, plates in usable.items()]
+        results = run_jobs(_fit_analyte, jobs, self.n_jobs, "Fitting analytes", len(jobs))
+        fits, counts, features = zip(*results, strict=True)
+        self._columns, self._fitted_settings = columns, settings
+        self._fits = dict(zip(usable, fits, strict=True))
+        self._counts = dict(zip(usable, counts, strict=True))
+        if columns.classes is not None:
+            self._discriminant = Discriminant.fit(
+                np.column_stack(features), study, columns.n_visits
+            )
         record_columns(self, X)
-        self.analytes_, self.skipped_analytes_ = list(jobs), skipped
+        self.analytes_, self.skipped_analytes_ = list(usable), skipped
         self.diagnostics_ = _results.diagnostics_table(self._fits)
         runs = {
             f"{fit.name} ({label})": run.draws for fit in fits for label, run in fit.runs.items()
@@ -222,36 +221,52 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         return table
 
     def contrasts(
-        self, *, reference: Hashable | None = None, all_pairs: bool = False, level: float = 0.95
+        self,
+        *,
+        compare: str = "groups",
+        reference: Hashable | None = None,
+        all_pairs: bool = False,
+        level: float = 0.95,
     ) -> pd.DataFrame:
-        """Compare groups by fold change and AUC, at equal covariates.
+        """Compare groups or visits by fold change and AUC, at equal covariates.
 
         Parameters
         ----------
+        compare : {"groups", "visits", "interaction"}, default="groups"
+            The groups, at each visit if there are any; each group's visits, against its baseline;
+            or the groups' fold changes from baseline, as their ratio.
         reference : optional
             By default the first group: in sorted order, or in a categorical's own.
         all_pairs : bool, default=False
-            Also compare the other groups with each other.
+            Also compare the other groups, or the later visits, with each other.
         {level}
 
         Returns
         -------
         DataFrame
-            `analyte`, `group`, `reference`; `fold_change` (of geometric means), `lower`, `upper`;
-            `auc` (the chance that a new subject of `group` is the higher), `auc_lower`,
-            `auc_upper`; `flag`; and the samples with readings, `n_group` and `n_reference`.
+            `analyte`, `group`, `reference`, and with visits `visit` and `reference_visit`;
+            `fold_change` (of geometric means), `lower`, `upper`; `auc` (the chance that a new
+            subject of `group` is the higher), `auc_lower`, `auc_upper`; `flag`; the samples with
+            readings, `n_group` and `n_reference`, of which `n_extrapolated` are beyond the
+            standards; `p_value`, and its Benjamini-Hochberg `q_value` over the analytes.
         """
-        classes = self._groups().tolist()
+        check_is_fitted(self)
+        check_choice("compare", compare, KINDS)
+        columns = self._columns
+        has_groups = compare != "visits" or columns.classes is not None
+        classes = self._groups().tolist() if has_groups else ["all"]
         self._repeated_ids.refuse(_NAME_THE_SUBJECT)
-        if len(classes) < 2:
+        if compare != "visits" and len(classes) < 2:
             raise ValueError(f"There is only one group, {classes[0]!r}, so nothing to compare.")
+        if compare != "groups" and columns.n_visits < 2:
+            raise ValueError(f"compare={compare!r} needs two visits. Name their column in `visit`.")
         if reference is not None:
             check_choice("reference", reference, classes)
-        first = self._columns.reference if reference is None else classes.index(reference)
-        order = [first, *(k for k in range(len(classes)) if k != first)]
-        pairs = [(b, a) for a, b in combinations(order, 2) if all_pairs or a == first]
-        fits = {analyte: self._fits.get(analyte) for analyte in self._columns.analytes}
-        return _results.contrast_table(fits, self.skipped_analytes_, classes, pairs, level)
+        first = columns.reference if reference is None else classes.index(reference)
+        comparisons = list_comparisons(compare, classes, first, columns.visits, all_pairs)
+        return contrast_table(
+            columns.analytes, self._fits, self._counts, self.skipped_analytes_, comparisons, level
+        )
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """Return the posterior median and interval of every parameter, by analyte.
@@ -292,7 +307,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         return pd.concat(tables, names=["analyte"]).reset_index(0).reset_index(drop=True)
 
     def predict_proba(self, X: pd.DataFrame) -> Floats:
-        """Return each group's probability, taking analytes as independent within a group.
+        """Return each group's probability, allowing for correlation between the analytes.
 
         Parameters
         ----------
@@ -304,15 +319,15 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
             A row per sample and a column for each of `classes_`.
         """
         self._groups()
-        needed = [covariate.name for covariate in self._columns.coding.covariates]
-        covariates = self._columns.covariates(match_columns(self, check_nested(X), needed))
-        log_odds = np.tile(np.log(self._group_sizes), (len(X), 1))
-        for analyte, measured in self._measure(X, self.analytes_).items():
-            for batch in measured.batches:
-                log_odds[batch.present] += self._fits[analyte].group_log_likelihood(
-                    batch, covariates
-                )
-        return softmax(log_odds, axis=1)
+        columns = self._columns
+        table = match_columns(self, check_nested(X), columns.predictors)
+        features = [each.features() for each in self._measure(X, self.analytes_).values()]
+        return self._discriminant.probabilities(
+            np.column_stack(features),
+            columns.covariates(table),
+            columns.visit_codes(table),
+            columns.n_visits,
+        )
 
     def predict(self, X: pd.DataFrame) -> NDArray[Any]:
         """Return the most probable group.
@@ -409,7 +424,7 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
         df = check_number("df", self.df, 1, closed="both")
         return Settings(
             Assumptions(self.model == "5pl", self.variance == "switch", df),
-            Targets(_N_WARMUP, _N_DRAWS, check_count("max_draws", self.max_draws, 25)),
+            Targets(0, _N_DRAWS, check_count("max_draws", self.max_draws, 25)),
             draw_seed(self.random_state),
         )
 
@@ -425,13 +440,47 @@ class MultiplexConcentrationModel(ClassifierMixin, TransformerMixin, BaseEstimat
     def _measure(self, X: pd.DataFrame, analytes: Sequence[Hashable]) -> dict[Hashable, Measured]:
         table = match_columns(self, check_nested(X), analytes)
         jobs = {a: (self._fits.get(a), read_cells(table, a)) for a in analytes}
-        measured = run_jobs(Measured.of, list(jobs.values()), self.n_jobs, "Calibrating")
+        measured = run_jobs(
+            _measure_analyte, list(jobs.values()), self.n_jobs, "Measuring analytes", len(jobs)
+        )
         runs = {name: run.draws for each in measured for name, run in each.new_runs.items()}
         warn_about_sampling(runs)
         return dict(zip(jobs, measured, strict=True))
 
 
+def _usable_plates(
+    X: pd.DataFrame, analytes: Sequence[Hashable]
+) -> tuple[dict[Hashable, list[Plate]], dict[Hashable, str]]:
+    """Return the plates of each analyte that has any, and why each other analyte has none."""
+    usable, skipped, lost = {}, {}, []
+    for analyte in analytes:
+        plates, unusable = describe_plates(calibrations_of(read_cells(X, analyte)))
+        lost += [f"{analyte!r} on {c.plate!r} ({why})" for c, why in unusable.items()]
+        if plates:
+            usable[analyte] = plates
+        else:
+            skipped[analyte] = next(iter(unusable.values()), "no_data")
+            lost += [] if unusable else [f"{analyte!r} (no_data)"]
+    if not usable:
+        raise ValueError(f"No analyte can be fitted: {', '.join(lost)}.")
+    if lost:
+        message = f"These cannot be fitted, so their samples get no value: {', '.join(lost)}."
+        warn_user(message, PlateWarning)
+    return usable, skipped
+
+
 def _fit_analyte(
     job: tuple[str, list[Readings], list[Plate], SampleDesign, Settings], monitor: Monitor
-) -> AnalyteFit:
-    return AnalyteFit.fit(*job, monitor)
+) -> tuple[AnalyteFit, CellCounts, Floats]:
+    """Return the fit and, to compare and predict groups, its samples' counts and features."""
+    _, cells, *_ = job
+    fit = AnalyteFit.fit(*job, Uncounted(monitor))
+    measured = Measured.of(fit, cells, Uncounted(monitor))
+    monitor.advance(1)
+    return fit, CellCounts.of(fit, measured.flags()), measured.features()
+
+
+def _measure_analyte(job: tuple[AnalyteFit | None, list[Readings]], monitor: Monitor) -> Measured:
+    measured = Measured.of(*job, Uncounted(monitor))
+    monitor.advance(1)
+    return measured

@@ -12,7 +12,7 @@ from ..._core.arrays import Floats, Positions
 from ..conventional._curve import StandardCurve
 from ..wells._calibration import Calibration, Readings
 
-# These orders are those of _ext/assay.pxd.
+# These orders are those of _ext/multiplex/assay.pxd.
 LEVEL, LOG_SLOPE, LOG_BEND, LOG_ASYMMETRY, LOG_FLOOR, LOG_CV, BLANK_OFFSET = range(7)
 PER_PLATE, LOG_BACKGROUND_CV, POWER = 7, 7, 8
 ANCHOR, DIRECTION, LOG_REFERENCE, SWITCH_AT, ASYMMETRIC = range(5)
@@ -119,6 +119,19 @@ class Points:
         plate, sample = plate[starts].astype(np.intp), sample[starts].astype(np.intp)
         return cls(plate, sample, offset[starts], bounds, signal, n_wells)
 
+    @property
+    def n_samples(self) -> int:
+        return int(self.sample.max(initial=-1)) + 1
+
+    @property
+    def firsts(self) -> Positions:
+        """Each sample's first point."""
+        return np.flatnonzero(np.diff(self.sample, prepend=-1))
+
+    @property
+    def average_signal(self) -> Floats:
+        return np.add.reduceat(self.signal, self.bounds[:-1]) / np.diff(self.bounds)
+
 
 def sample_readings(
     cells: Sequence[Readings], plates: Sequence[Plate]
@@ -214,6 +227,11 @@ class PlateSet:
         return len(self.plates) * PER_PLATE + 2
 
     @property
+    def n_with_pools(self) -> int:
+        """The length of a position, which ends with each pool's means and log scatters."""
+        return self.n_parameters + 2 * PER_PLATE * len(self.priors)
+
+    @property
     def span(self) -> tuple[float, float]:
         """The range of the standards' log concentrations."""
         curves = [plate.curve for plate in self.plates]
@@ -225,7 +243,21 @@ class PlateSet:
         guess[:, LOG_FLOOR] = np.log([plate.floor for plate in self.plates])
         # Starting with wide errors keeps good wells from being taken for outliers.
         guess[:, LOG_CV] = np.log(0.3)
-        return np.append(guess, [np.log(0.3), self.noise_prior[1, 0]])
+        pools = [
+            [own.mean(axis=0), np.log(prior[:, 2])]
+            for own, prior in zip(np.split(guess, self.pool_bounds[1:-1]), self.priors, strict=True)
+        ]
+        noise = [np.log(0.3), self.noise_prior[1, 0]]
+        return np.concatenate([guess.ravel(), noise, np.ravel(pools)])
+
+    def rough_concentrations(self, points: Points) -> Floats:
+        """Each sample's log concentration, by interpolation between the standards."""
+        found, signal = np.empty(len(points.plate)), points.average_signal
+        for k, plate in enumerate(self.plates):
+            own = points.plate == k
+            log_net = np.log(np.maximum(signal[own] - plate.floor, plate.floor / 10))
+            found[own] = np.interp(log_net, plate.log_net, plate.log_concentration)
+        return np.bincount(points.sample, found - points.offset) / np.bincount(points.sample)
 
     def by_plate(self, positions: Floats) -> Floats:
         """Turn rows of sampler positions into `draws[plate, draw, parameter]`."""
@@ -251,22 +283,26 @@ def _known_wells(position: int, plate: Plate) -> tuple[Floats, Floats]:
     return standards, np.array([np.full(blanks.shape[1], position), np.log(blanks[0]), blanks[1]])
 
 
-def curve_parameters(plate: Plate, frame: Floats, draws: Floats) -> dict[str, Floats]:
-    """Return the 5PL in its usual form, lower + (upper - lower) / (1 + (x / midpoint)^slope)^g."""
+def curve_parameters(plates: PlateSet, draws: Floats) -> dict[str, Floats]:
+    """Return the 5PL in its usual form, lower + (upper - lower) / (1 + (x / midpoint)^slope)^g.
+
+    `draws` and the results run over plates and then draws.
+    """
+    frame = plates.frames.T[:, :, None]
     log_asymmetry = frame[ASYMMETRIC] * draws[..., LOG_ASYMMETRY]
     asymmetry, logit = np.exp(log_asymmetry), draws[..., LOG_BEND] + log_asymmetry
     rate = frame[DIRECTION] * np.exp(draws[..., LOG_SLOPE]) * (1 + np.exp(logit)) / asymmetry
-    lower = np.exp(draws[..., LOG_FLOOR]) - plate.shift
+    lower = np.exp(draws[..., LOG_FLOOR]) - [[plate.shift] for plate in plates.plates]
     # A curve that never bends has an upper asymptote and a midpoint that are all but infinite.
+    log_span = np.minimum(draws[..., LEVEL] + asymmetry * np.log1p(np.exp(-logit)), 80)
     parameters = {
         "lower": lower,
-        "upper": lower
-        + np.exp(np.minimum(draws[..., LEVEL] + asymmetry * np.logaddexp(0, -logit), 80)),
+        "upper": lower + np.exp(log_span),
         "midpoint": np.exp(np.clip(frame[ANCHOR] - logit / rate, -80, 80)),
         "slope": -rate,
         "asymmetry": asymmetry,
         "cv": np.exp(draws[..., LOG_CV]),
     }
-    if not frame[ASYMMETRIC]:
+    if not frame[ASYMMETRIC].any():
         del parameters["asymmetry"]
     return parameters

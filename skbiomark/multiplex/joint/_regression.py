@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from ..._core.arrays import Floats, Positions
+from ._population import N_COMPONENTS, PER_COMPONENT, Mixture, PopulationModel
+
+_GROUP_PRIOR_SD, _EFFECT_PRIOR_SD = 1.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class SampleDesign:
     """What is known of each sample besides its wells.
 
     `covariates` are centred and divided by `scales`. With no groups there is one, named "all".
+    With visits, each group at each visit is a group here.
     """
 
     group: Positions
@@ -68,32 +71,47 @@ class Regression:
     def unit_columns(self) -> range:
         return range(self.n_groups + len(self.study.covariate_names), self.design.shape[1])
 
-    def split(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the coefficients, and the groups' and the subjects' standard deviations."""
-        n_coefs = self.design.shape[1]
-        sd = np.exp(parameters[:, n_coefs : n_coefs + self.n_groups + (self.n_subjects > 0)])
-        return parameters[:, :n_coefs], sd[:, : self.n_groups], sd[:, self.n_groups :].sum(axis=1)
+    def model(self, reach: Floats, order: Positions) -> PopulationModel:
+        """`reach` is the range of undiluted log concentrations that the standards cover."""
+        count = self.n_groups
+        mean = np.zeros(self.design.shape[1])
+        covariance = np.eye(len(mean)) * _EFFECT_PRIOR_SD**2
+        mean[:count] = reach.mean()
+        covariance[:count, :count] = (np.ptp(reach) / 2 + 2) ** 2
+        covariance[:count, :count] += np.eye(count) * _GROUP_PRIOR_SD**2 * (count > 1)
+        for column in self.unit_columns:
+            covariance[column, column] = np.ptp(reach) ** 2
+        return PopulationModel(
+            self.design[order],
+            self.group[order],
+            count,
+            self.subject[order],
+            self.n_subjects,
+            mean,
+            np.linalg.inv(covariance).astype(float),
+        )
 
-    def report(self, parameters: Floats) -> dict[str, Floats]:
-        coef, sd, subject_sd = self.split(parameters)
+    def subject_sd(self, positions: Floats) -> Floats:
+        return positions[:, self.design.shape[1]] * (self.n_subjects > 0)
+
+    def law(self, positions: Floats, group: int) -> Mixture:
+        """A group's law for an average subject with average covariates, by draw."""
+        components = positions[:, self.design.shape[1] + 2 :]
+        components = components.reshape(len(positions), -1, N_COMPONENTS, PER_COMPONENT)
+        return Mixture.of(positions[:, group], components[:, group])
+
+    def report(self, positions: Floats) -> dict[str, Floats]:
         names = [self.study.group_names[group] for group in self.groups]
-        report = {f"mean[{name}]": coef[:, k] for k, name in enumerate(names)}
-        report |= {f"sd[{name}]": sd[:, k] for k, name in enumerate(names)}
+        laws = {name: self.law(positions, k) for k, name in enumerate(names)}
+        report = {f"mean[{name}]": law.mean for name, law in laws.items()}
+        report |= {f"sd[{name}]": np.sqrt(law.variance) for name, law in laws.items()}
         for k, name in enumerate(self.study.covariate_names):
-            report[f"coef[{name}]"] = coef[:, self.n_groups + k] / self.study.scales[k]
+            report[f"coef[{name}]"] = positions[:, self.n_groups + k] / self.study.scales[k]
         for k, column in enumerate(self.unit_columns):
-            report[f"unit_offset[{k + 2}]"] = coef[:, column]
+            report[f"unit_offset[{k + 2}]"] = positions[:, column]
         if self.n_subjects:
-            report["subject_sd"] = subject_sd
-        for k, name in enumerate(names[1:], 1):
-            difference = coef[:, k] - coef[:, 0]
-            report[f"log_fold_change[{name}]"] = difference
-            report[f"auc[{name}]"] = population_auc(difference, sd[:, k], sd[:, 0], subject_sd)
+            report["subject_sd"] = self.subject_sd(positions)
+        for name in names[1:]:
+            report[f"log_fold_change[{name}]"] = laws[name].mean - laws[names[0]].mean
+            report[f"auc[{name}]"] = laws[name].exceeds(laws[names[0]], self.subject_sd(positions))
         return report
-
-
-def population_auc(
-    difference: Floats, sd: Floats, other_sd: Floats, subject_sd: Floats | float
-) -> Floats:
-    """The chance that a new subject of one group exceeds a new subject of the other."""
-    return ndtr(difference / np.sqrt(sd**2 + other_sd**2 + 2 * subject_sd**2))

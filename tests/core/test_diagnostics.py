@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+from skbiomark._core.mcmc.diagnostics import diagnose
+
+
+@pytest.mark.parametrize("n_draws", [25, 200, 1001])
+def test_diagnostics_equal_arviz(n_draws):
+    noise = np.random.default_rng(n_draws).normal(size=(4, n_draws))
+    smooth = [lfilter([1], [1, -memory], noise) for memory in (-0.6, 0, 0.5, 0.95, 1)]
+    apart, wider = noise + np.arange(4)[:, None], noise * np.arange(1, 5)[:, None]
+    draws = np.array([*smooth, apart, wider, smooth[2].round(), noise > 1, np.exp(20 * noise)])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        expected = [
+            [
+                array_stats.rhat(each),
+                array_stats.ess(each, method="bulk"),
+                array_stats.ess(each, method="tail", prob=(0.05, 0.95)),
+            ]
+            for each in draws
+        ]
+    assert_allclose(diagnose(draws), expected, rtol=1e-9)
+
+
+def test_a_constant_has_converged():
+    assert diagnose(np.full((1, 4, 50), 3.0)).tolist() == [[1, 200, 200]]
