@@ -1,6 +1,6 @@
 """Matplotlib pictures. Each function draws on `ax`, or on a new figure, and returns the Axes."""
 
-from ._multiplex import contrasts, standard_curves
+from ._multiplex import contrasts, standard_curves, volcano
 from ._plates import plate_heatmap
 from ._qindex import quantile_functions, surface, weight_function
 from ._quantico import (
@@ -38,5 +38,6 @@ __all__ = [
     "surface",
     "titer_counts",
     "titer_report",
+    "volcano",
     "weight_function",
 ]
