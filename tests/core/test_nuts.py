@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from skbiomark._core.jobs import Monitor, run_jobs
 from skbiomark._core.mcmc.chains import Targets, sample_until_converged
 from skbiomark._core.mcmc.draws import warn_about_sampling
-from skbiomark._core.mcmc.nuts import NutsChain
 from skbiomark._ext.common.nuts import CallableDensity
+from skbiomark.titer.model._nuts import NutsChain
 
 TARGETS = Targets(n_warmup=150, n_draws=200, max_draws=3000)
 

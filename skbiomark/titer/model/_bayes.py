@@ -10,10 +10,10 @@ from ..._core.arrays import Floats
 from ..._core.jobs import Monitor, run_jobs
 from ..._core.mcmc.chains import N_CHAINS, Targets, sample_until_converged
 from ..._core.mcmc.draws import Draws
-from ..._core.mcmc.nuts import NutsChain
 from ..._ext.titer.posterior import TiterPosterior
 from ._effects import EffectDesign, FactorFit
 from ._model import TiterFit, TiterModel
+from ._nuts import NutsChain
 
 N_WARMUP, N_DRAWS = 150, 1000
 _DIFFERENCE = 1e-4

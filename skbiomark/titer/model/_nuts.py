@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..._core.arrays import Floats
 from ..._ext.common.nuts import STATISTICS, LogDensity, Nuts
-from ..arrays import Floats
 
 # The shares of warm-up after which the metric is estimated from the window just ended.
 _WINDOW_ENDS = (0.06, 0.15, 0.35, 0.8)
