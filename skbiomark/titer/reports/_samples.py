@@ -11,7 +11,7 @@ from ..._core.arrays import Positions
 from ..._core.inputs.subjects import RepeatedIds, match_subjects, subject_ids
 from ..._core.inputs.tables import ColumnLike, as_pandas, label_codes
 from ..._core.messages import count_of, name_some, warn_user
-from ..parsing._parse import complete_rows, read_column_or_bounds
+from ..parsing._parse import check_ends, complete_rows, read_column_or_bounds
 from ..parsing._series import DilutionSeries, SeriesOptions, Titers
 from ._measures import straddles
 
@@ -43,9 +43,11 @@ class Samples:
                 "lod must be one number. For a limit per row, pass parse_titers' bounds."
             )
         index = _matched_rows({**columns, "by": by, "subject": subject, "key": key, "arm": arm})
+        subjects = [c for each in _columns(subject) for _, c in _labels(each, "subject").items()]
         titers = {}
         for name, values in columns.items():
-            titers[name] = read_column_or_bounds(values, dilutions, name)
+            titers[name] = read_column_or_bounds(values, dilutions, name, subjects=subjects)
+        check_ends(titers, dilutions)
         is_used = complete_rows(*titers.values())
 
         def table_of(**parts: Any) -> pd.DataFrame:
@@ -63,8 +65,9 @@ class Samples:
             else np.arange(is_used.sum())
         )
         samples = cls({name: t.take(is_used) for name, t in titers.items()}, ids, labels)
-        if subject is None and counts_subjects:
-            _refuse_repeated_ids(index[is_used], table_of(by=by))
+        if subject is None and counts_subjects and not subject_ids(index).is_unique:
+            repeated = RepeatedIds.among(index[is_used], within=_row_codes(table_of(by=by)))
+            repeated.refuse("Pass the ids as subject=.")
         if key is not None:
             repeats = table_of(by=by, arm=arm, subject=subject, key=key).duplicated().to_numpy()
         elif subject is not None:
@@ -129,13 +132,6 @@ def _matched_rows(arguments: Mapping[str, Any]) -> pd.Index:
             f"{name}[{k}]" if len(parts) > 1 else name: part for k, part in enumerate(parts)
         }
     return match_subjects(columns, strict=True)
-
-
-def _refuse_repeated_ids(index: pd.Index, by: pd.DataFrame) -> None:
-    ids = subject_ids(index)
-    if not ids.is_unique:
-        rows = pd.DataFrame({"group": _row_codes(by), "id": ids.factorize()[0]})
-        RepeatedIds.of(ids[rows.duplicated().to_numpy()]).refuse("Pass the ids as subject=.")
 
 
 def _labels(values: Any, name: str) -> pd.DataFrame:
