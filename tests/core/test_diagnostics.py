@@ -4,6 +4,8 @@ from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
+from skbiomark._core.jobs import Monitor
+from skbiomark._core.mcmc.chains import Targets, sample_until_converged
 from skbiomark._core.mcmc.diagnostics import diagnose
 
 
@@ -27,3 +29,27 @@ def test_diagnostics_equal_arviz(n_draws):
 
 def test_a_constant_has_converged():
     assert diagnose(np.full((1, 4, 50), 3.0)).tolist() == [[1, 200, 200]]
+
+
+class CountingChain:
+    """It drifts for ever, and so never converges."""
+
+    statistics = ()
+
+    def __init__(self):
+        self.done = 0
+
+    def warm_up(self, count):
+        self.done += count
+
+    def sample(self, count):
+        self.done += count
+        return np.arange(self.done - count, self.done)[:, None] + 1.0
+
+
+@pytest.mark.parametrize(("most", "spacing"), [(1, 1), (3, 2), (5, 4)])
+def test_chains_at_the_cap_are_thinned_evenly_and_go_on(most, spacing):
+    chains, targets = [CountingChain() for _ in range(4)], Targets(0, 30, 100, max_thinning=most)
+    draws = sample_until_converged(chains, ["x"], targets, Monitor())
+    assert not draws.converged
+    assert (draws["x"] == spacing * np.arange(1, 101)).all()

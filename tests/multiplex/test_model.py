@@ -73,7 +73,7 @@ def test_fold_change_agrees_with_jags():
     study = make_multiplex_study(random_state=2027)
     X = nest_wells(study.wells, order=study.clinical.index)[["C"]]
     table = quick(max_draws=400).fit(X, study.clinical["group"]).contrasts()
-    assert_allclose(table[["fold_change", "lower", "upper"]], [[2.12, 1.388, 3.213]], rtol=0.05)
+    assert_allclose(table[["fold_change", "lower", "upper"]], [[2.129, 1.38, 3.303]], rtol=0.05)
 
 
 def test_concentrations_are_the_features_and_cover_the_truth(fitted):

@@ -36,7 +36,11 @@ class Chain(Protocol):
 
 @dataclass(frozen=True)
 class Targets:
-    """Counts are per chain. Sampling goes past `n_draws`, up to `max_draws`, to meet the rest."""
+    """Counts are per chain. Sampling goes past `n_draws`, up to `max_draws`, to meet the rest.
+
+    Chains that reach the cap are thinned by half and go on, while they keep at least one draw in
+    `max_thinning`.
+    """
 
     n_warmup: int
     n_draws: int
@@ -44,6 +48,7 @@ class Targets:
     r_hat: float = 1.01
     ess_bulk: float = 400
     ess_tail: float = 400
+    max_thinning: int = 1
 
     @property
     def n_steps(self) -> int:
@@ -62,10 +67,14 @@ def sample_until_converged(
     chains: Sequence[Chain], monitored: Sequence[Any], targets: Targets, monitor: Monitor
 ) -> Draws:
     """Warm up and sample. `monitored` names the leading outputs, which must meet the targets."""
+    thinning = 1
 
     def advance(chain: Chain, n_warmup: int, n_draws: int) -> Floats:
+        def sample(count: int) -> Floats:
+            return chain.sample(count * thinning)[thinning - 1 :: thinning].copy()
+
         in_short_calls(chain.warm_up, n_warmup, monitor)
-        return np.concatenate(in_short_calls(chain.sample, n_draws, monitor))
+        return np.concatenate(in_short_calls(sample, n_draws, monitor))
 
     def advance_all(n_warmup: int, n_draws: int) -> Floats:
         parallel = Parallel(min(monitor.n_threads, len(chains)), backend="threading")
@@ -74,14 +83,17 @@ def sample_until_converged(
     values = advance_all(targets.n_warmup, min(targets.n_draws, targets.max_draws))
     order = np.arange(len(monitored))
     while True:
-        n_draws = values.shape[1]
-        diagnostics = _diagnose(values, order, targets, n_draws >= targets.max_draws, monitor)
+        is_full = values.shape[1] >= targets.max_draws
+        is_last = is_full and 2 * thinning > targets.max_thinning
+        diagnostics = _diagnose(values, order, targets, is_last, monitor)
         shortfall = np.nan_to_num(targets.shortfall(diagnostics))
-        if shortfall.max(initial=0) <= 1 or n_draws >= targets.max_draws:
+        if shortfall.max(initial=0) <= 1 or is_last:
             table = pd.DataFrame(diagnostics, pd.Index(monitored), DIAGNOSTICS)
             return _labelled(values, table, bool(shortfall.max(initial=0) <= 1), chains[0])
+        if is_full:
+            values, thinning = values[:, 1::2], 2 * thinning
         order = order[np.argsort(-shortfall[order], kind="stable")]
-        growth = min(max(1.2 * shortfall.max(), 1.4), 2)
+        n_draws, growth = values.shape[1], min(max(1.2 * shortfall.max(), 1.4), 2)
         more = min(int(n_draws * growth), targets.max_draws) - n_draws
         monitor.expect(len(chains) * more)
         values = np.concatenate([values, advance_all(0, more)], axis=1)

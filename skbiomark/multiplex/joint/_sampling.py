@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from ._layout import Layout
 from ._plates import LOG_BACKGROUND_CV, POWER, PlateSet, Points, curve_parameters
 from ._population import PopulationModel
 from ._regression import Regression
-from ._warm_up import WarmUp
+from ._warm_up import WarmUp, most_sweeps
 
 _N_KEPT = 256
 
@@ -74,6 +74,7 @@ class AnalyteSampler:
         n_sweeps = warm_up.run(self.report, targets.max_draws)
         chains = [_ReportingChain(kernel, n_sweeps, self.report) for kernel in warm_up.chains]
         names = self._names(warm_up.chains[0].run(1, 0, 0))
+        targets = replace(targets, max_thinning=int(most_sweeps(targets.max_draws) / n_sweeps))
         draws = sample_until_converged(chains, names, targets, monitor)
         n_draws, split = draws.extras.shape[1], self.plates.n_with_pools
         chosen = np.divmod(np.linspace(0, N_CHAINS * n_draws - 1, _N_KEPT).astype(int), n_draws)

@@ -21,6 +21,11 @@ _ENOUGH, _SLOWEST_SHARE = 60, 0.05
 _LEAST_SWEEPS, _MOST_SWEEPS = 3, 16
 
 
+def most_sweeps(max_draws: int) -> float:
+    """In a draw. A low cap on the draws asks for a quick fit, so it lowers this too."""
+    return min(_MOST_SWEEPS, max_draws / 100)
+
+
 class WarmUp:
     """`start` makes a chain that adapts the step sizes it is given."""
 
@@ -47,8 +52,7 @@ class WarmUp:
             sizes = np.sort(diagnose(watched)[:, 1])
             is_enough = sizes[: max(int(_SLOWEST_SHARE * len(sizes)), 1)].mean() >= _ENOUGH
             self._learn(rows, is_slow=n_sweeps > 1 or not is_enough)
-            # A low cap on the draws asks for a quick fit, so it shortens warm-up too.
-            if is_enough or n_sweeps >= min(_MOST_SWEEPS, max_draws / 100):
+            if is_enough or n_sweeps >= most_sweeps(max_draws):
                 return max(n_sweeps, _LEAST_SWEEPS)
             n_sweeps *= 2
 
