@@ -24,7 +24,7 @@ from skbiomark.multiplex.joint._plates import (
 from skbiomark.multiplex.joint._population import Mixture
 from skbiomark.multiplex.joint._quadrature import Quadrature
 from skbiomark.multiplex.joint._regression import Regression, SampleDesign
-from skbiomark.multiplex.joint._sample_prior import PredictiveLaw, TypicalCurve, SamplePrior
+from skbiomark.multiplex.joint._sample_prior import PredictiveLaw, SamplePrior, TypicalCurve
 from skbiomark.multiplex.joint._sampling import AnalyteSampler
 from skbiomark.multiplex.joint._tuning import Blocks, PlateShapes, Schedule
 from skbiomark.multiplex.joint._warm_up import WarmUp

@@ -17,7 +17,7 @@ from ..wells._calibration import Calibration, Readings
 from ._plates import Assumptions, Plate, PlateSet, Points, sample_readings
 from ._quadrature import ConcentrationPosterior, Quadrature
 from ._regression import Regression, SampleDesign
-from ._sample_prior import PredictiveLaw, TypicalCurve, SamplePrior
+from ._sample_prior import PredictiveLaw, SamplePrior, TypicalCurve
 from ._sampling import AnalyteRun, AnalyteSampler
 
 # Samples are integrated this many at a time, to bound memory.
