@@ -66,6 +66,7 @@ def cell_calls(scale: int, folder: Path) -> Calls:
     yield call(cells.cell_quantiles, folder / "cells.csv", **two, n_jobs=1, note="CSV")
     for function in (cells.cell_quantiles, cells.mean_intensity, cells.nest_cells):
         yield call(function, table, **two, n_jobs=1)
+    yield call(cells.cell_counts, table, order=clinical.index)
     yield call(cells.share_above, table, **two, threshold=4, n_jobs=1)
     X = cells.nest_cells(table, **two)
     yield from methods(cells.CellQuantiles(n_jobs=1), "fit transform", X)
@@ -185,6 +186,7 @@ def plate_calls(scale: int, folder: Path) -> Calls:
     yield from methods(model, "contrasts summary to_datatree")
     yield drawn(plot.standard_curves, model, X)
     yield drawn(plot.contrasts, model)
+    yield drawn(plot.volcano, model)
 
 
 def quantico_calls(scale: int, folder: Path) -> Calls:
