@@ -79,7 +79,7 @@ def titer_report(
         for name in (methods if method is None else [method])
     }
     label, is_ratio, no_effect = describe_measure(str(measure))
-    ax = draw_intervals(tables, is_ratio, ax)
+    ax = draw_intervals(tables, is_ratio, ax, needs_interval=False)
     if no_effect is not None:
         ax.axvline(no_effect, color="0.5", linewidth=0.8, zorder=0)
     if "bound" in rows:

@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -63,3 +64,26 @@ def test_titer_report_draws_the_tables_numbers(study):
 def test_large_numbers_beside_intervals_are_written_in_full():
     ax = plot.titer_report(geometric_mean_titer([640, 1280, 2560]), method="conventional")
     assert texts(ax.child_axes[0].get_yticklabels()) == ["1,280 (229 to 7,162)"]
+
+
+def test_titer_report_of_one_serum_a_group():
+    table = geometric_mean_titer([40, 80, 160], by=list("abc"))
+    ax = plot.titer_report(table, method="conventional")
+    ax.figure.canvas.draw()
+    assert_allclose(ax.lines[0].get_xdata(), [40, 80, 160])
+    assert texts(ax.child_axes[0].get_yticklabels())[0] == "40.0 (no interval)"
+    empty = plot.titer_report(table.assign(estimate=np.nan))
+    empty.figure.canvas.draw()
+    assert set(texts(empty.child_axes[0].get_yticklabels())) == {"not estimable"}
+
+
+@pytest.mark.parametrize("height", [None, 3.8, 6])
+def test_titer_report_keeps_18_labels_apart(height):
+    study = make_titer_study(30, n_strains=18, random_state=0)
+    ax = height and plt.subplots(figsize=(7, height), layout="constrained")[1]
+    ax = plot.titer_report(geometric_mean_titer(study["post"], by=study["strain"]), ax=ax)
+    ax.figure.canvas.draw()
+    for side in (ax, ax.child_axes[0]):
+        boxes = [label.get_window_extent() for label in side.get_yticklabels()]
+        assert max(box.count_overlaps(boxes) for box in boxes) == 1
+    assert "".join(texts(side.get_yticklabels())).count(" to ") == 36

@@ -66,6 +66,35 @@ def test_arms_that_share_subjects_are_paired(trial):
     )
 
 
+# Newcombe (1998), Statistics in Medicine 17, 2635-2650, Table III, method 10.
+@pytest.mark.filterwarnings("ignore:.*cannot be estimated")
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ((20, 12, 2, 16), (0.0562, 0.3292)),
+        ((36, 12, 2, 0), (0.0569, 0.3404)),
+        ((35, 14, 0, 1), (0.1461, 0.4175)),
+        ((36, 14, 0, 0), (0.1528, 0.4167)),
+        ((1, 98, 0, 1), (0.9171, 0.9916)),
+        ((53, 0, 0, 1), (-0.0729, 0.0729)),
+        ((30, 0, 0, 24), (-0.0358, 0.0358)),
+    ],
+)
+def test_paired_shares_have_newcombe_s_corrected_interval(cells, expected):
+    post = np.repeat([[40, 40, 20, 20], [40, 20, 40, 20]], cells, axis=1).ravel()
+    size = sum(cells)
+    table = non_inferiority(
+        np.full(2 * size, 10),
+        post,
+        np.repeat(["new", "old"], size),
+        reference="old",
+        subject=np.tile(np.arange(size), 2),
+        uloq=np.inf,
+    )
+    interval = figures(table, "new", "seroprotection_difference", "conventional")[1:]
+    assert_allclose(interval, expected, atol=6e-5)
+
+
 def test_censored_figures_recover_the_latent_truth():
     table = make_titer_study(20_000, n_strains=1, intercept=3, arm_effect=0, random_state=1)
     pre, post = table["latent_pre"], table["latent_post"]

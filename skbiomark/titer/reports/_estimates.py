@@ -67,7 +67,7 @@ class Estimate:
         covariance = float(self.moves[ours] @ other.moves[theirs])
         gap, total = self.value - other.value, self.variance + other.variance
         if self.is_share:
-            correlation = covariance and covariance / np.sqrt(self.variance * other.variance)
+            correlation = self._corrected_phi(other, covariance, level)
             a, b = self._wilson_reach(level), other._wilson_reach(level)[::-1]
             below, above = np.sqrt(np.maximum(a**2 + b**2 - 2 * correlation * a * b, 0))
             return gap, gap - below, gap + above
@@ -75,6 +75,14 @@ class Estimate:
         if df and total > 0 and not len(ours):
             df = total**2 / sum(e.variance**2 / (len(e.subjects) - 1) for e in (self, other))
         return _t_interval(gap, total - 2 * covariance, df, level)
+
+    def _corrected_phi(self, other: Self, covariance: float, level: float) -> float:
+        """The correlation of two shares. Newcombe takes n / 2 off a positive phi's numerator."""
+        if not min(self.variance, other.variance) > 1e-20:
+            return 0.0
+        phi = covariance / np.sqrt(self.variance * other.variance)
+        ours, theirs = (e._effective_size(level) * e.value * (1 - e.value) for e in (self, other))
+        return max(phi - 0.5 / np.sqrt(ours * theirs), 0) if phi > 0 else phi
 
     def _effective_size(self, level: float) -> float:
         """The number of independent titers that would be as precise (Korn and Graubard)."""
