@@ -24,6 +24,7 @@ def test_missing_titers_are_left_out_with_one_warning(study):
         assert np.isfinite(model.predict(X[1:])).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*draws diverged")  # the posterior is a ridge
 @pytest.mark.parametrize("options", [{}, {"random_effects": ["subject"]}, {"method": "bayes"}])
 @pytest.mark.parametrize(
     ("values", "message"),
@@ -182,3 +183,16 @@ def test_too_many_crossed_effects_are_refused():
         CensoredTiterRegressor(random_effects=["a", "b"], uloq=np.inf).fit(
             X, 10 * 2 ** rng.integers(6, size=12000)
         )
+
+
+@pytest.mark.filterwarnings("ignore:.*draws diverged")  # the posterior is a ridge
+@pytest.mark.parametrize("options", [{}, {"random_effects": ["subject"]}, {"method": "bayes"}])
+def test_a_seronegative_indicator_beside_its_titer_is_flagged(study, options):
+    X = study[["distance", "pre", *options.get("random_effects", [])]]
+    X = X.assign(seronegative=study["pre"] < 10)
+    with pytest.warns(ConvergenceWarning, match="flags it as 'prior'"):
+        model = CensoredTiterRegressor(titer_covariates=["pre"], **options).fit(X, study["post"])
+    table = model.summary()
+    assert table["flag"].tolist() == ["", "", "", "prior"]
+    for column in ("lower", "upper", "p_value"):
+        assert table[column].isna().tolist() == [False, False, False, True]

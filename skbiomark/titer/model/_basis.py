@@ -53,8 +53,8 @@ class Basis:
         return matrix
 
     def involved(self, directions: Floats) -> NDArray[np.bool_]:
-        """Mark the intercept and the columns whose coefficients change along the directions."""
-        change = np.abs(self.to_coef @ directions).max(axis=1, initial=0)
+        """Mark the intercept and the columns whose coefficients change along their directions."""
+        change = np.abs(directions).max(axis=1, initial=0)
         return change * np.append(1, self.sds) > 1e-6
 
 

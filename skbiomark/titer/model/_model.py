@@ -111,13 +111,17 @@ class TiterLikelihood:
 
 @dataclass(frozen=True)
 class TiterFit:
-    """`separated` marks the rows of `TiterModel.to_coef` that the data do not bound."""
+    """`unbounded` holds, by flag, directions of the coefficients that the data do not bound.
+
+    They are columns over the intercept and the ordinary covariates, of about one SD of the linear
+    predictor. "separated" ones come from the response, and "prior" ones from `separated_titers`.
+    """
 
     model: TiterModel
     maximum: Maximum
     likelihood: TiterLikelihood
     prior: ParameterPrior | None
-    separated: NDArray[np.bool_]
+    unbounded: dict[str, Floats]
     separated_titers: list[str]
 
 
@@ -156,11 +160,22 @@ def fit_model(
         model, maximum, likelihood = _maximize_jointly(
             model, likelihood, predictors, prior, 1 if has_prior else n_nodes
         )
-    separated = np.zeros(len(basis.to_coef) + model.n_slopes, bool)
-    if separation is not None:
-        separated[: len(basis.to_coef)] = basis.involved(separation.directions)
+    unbounded = _unbounded(model, separation, latent_separations)
     titers = [name for name, s in zip(predictors.titers, latent_separations, strict=True) if s]
-    return TiterFit(model, maximum, likelihood, prior, separated, titers)
+    return TiterFit(model, maximum, likelihood, prior, unbounded, titers)
+
+
+def _unbounded(
+    model: TiterModel, separation: Separation | None, of_titers: list[Separation | None]
+) -> dict[str, Floats]:
+    found = {}
+    if model.latent is not None and any(of_titers):
+        # A group's coefficient makes up for wherever the prior puts its latent covariate.
+        directions = np.hstack([each.directions for each in of_titers if each])
+        found["prior"] = model.latent.basis.to_coef[: len(model.basis.to_coef)] @ directions
+    if separation is not None:
+        found["separated"] = model.basis.to_coef @ separation.directions
+    return found
 
 
 def _start_latent(

@@ -360,9 +360,10 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         -------
         DataFrame
             A row for the intercept and each coefficient: `estimate`, `se`, `lower`, `upper`,
-            `p_value`, `flag` ("separated" or "aliased"), `n_subjects` and `n_titers`. For
-            ``method="bayes"`` these are the posterior mean, SD and quantiles, and twice the
-            posterior chance of the other sign.
+            `p_value`, `flag`, `n_subjects` and `n_titers`. For ``method="bayes"`` these are the
+            posterior mean, SD and quantiles, and twice the posterior chance of the other sign.
+            A flagged row has no interval: it is "aliased", or its group lies wholly beyond a limit
+            in the response ("separated") or in a titer covariate ("prior").
         """
         check_is_fitted(self)
         self._repeated_ids.refuse(

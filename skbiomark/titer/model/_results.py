@@ -17,7 +17,7 @@ from ._effects import EffectDesign
 from ._fixed import Response
 from ._inference import PosteriorInference, WaldInference
 from ._inputs import TiterLayout
-from ._model import LOG_2, TiterModel, TiterPredictors, fit_model, reported_log_likelihood
+from ._model import LOG_2, TiterFit, TiterModel, TiterPredictors, fit_model, reported_log_likelihood
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,6 @@ class TiterResult:
                 PosteriorInference(draws[:, : len(layout.terms)]),
                 draws.mean(axis=0),
             )
-        flags = ["separated" if is_separated else "" for is_separated in fit.separated]
-        for column in np.flatnonzero(~model.basis.kept):
-            flags[1 + column] = "aliased"
         return cls(
             layout,
             model,
@@ -87,7 +84,7 @@ class TiterResult:
             posterior,
             reported[len(layout.terms) :],
             reported_log_likelihood(value, model, fit.likelihood, predictors),
-            flags,
+            _flags(fit),
             fit.separated_titers,
             converged,
             fit.maximum.n_iterations,
@@ -165,8 +162,8 @@ class TiterResult:
         if self.separated_titers:
             say(
                 f"In {name_some(self.separated_titers, quote=False)}, a group lies wholly below or "
-                "above the limit, so a weak prior decides how far. That affects the group's "
-                "coefficient."
+                "above the limit, so a weak prior decides how far. That decides the group's "
+                "coefficient too: summary() flags it as 'prior' and gives it no interval."
             )
         if self.singular:
             say(
@@ -181,6 +178,17 @@ class TiterResult:
             return
         runs = {"the titer model": self.posterior.draws}
         warn_about_sampling(runs, "Drop random effects that have few levels.")
+
+
+def _flags(fit: TiterFit) -> list[str]:
+    basis = fit.model.basis
+    flags = [""] * (len(basis.to_coef) + fit.model.n_slopes)
+    for flag, directions in fit.unbounded.items():
+        for term in np.flatnonzero(basis.involved(directions)):
+            flags[term] = flag
+    for column in np.flatnonzero(~basis.kept):
+        flags[1 + column] = "aliased"
+    return flags
 
 
 def _spread_names(layout: TiterLayout, model: TiterModel) -> list[str]:
