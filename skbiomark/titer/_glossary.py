@@ -9,6 +9,11 @@ y : titers as written, or two columns of lower and upper bounds
 groups : array-like, optional
     Labels of dependent rows. They share a fold in `fit_transform`, and stand in for `cluster` in a
     maximum-likelihood fit without random effects.
+covariate : column name
+    The covariate whose values are compared. A number needs its values in `at`.
+at : dict, optional
+    A value or a list of values for any covariates, in place of the training rows' own. Those of a
+    titer covariate are latent titers.
 titers : titers as written, or two columns of bounds
     Missing ones are left out with a warning.
 pre : titers as written, or two columns of bounds

@@ -52,6 +52,14 @@ class Basis:
         matrix[:, 0] = 1
         return matrix
 
+    def aliased_directions(self, columns: Floats, weight: Floats) -> Floats:
+        """For each dropped column, the change of coefficients that moves no training row."""
+        dropped, share = columns[:, ~self.kept], weight / weight.sum()
+        directions = -self.to_coef @ ((self.matrix(columns).T * share) @ dropped)
+        directions[1:][~self.kept] = np.eye(dropped.shape[1])
+        sizes = np.sqrt(share @ dropped**2)
+        return directions / np.where(sizes > 0, sizes, 1)
+
     def involved(self, directions: Floats) -> NDArray[np.bool_]:
         """Mark the intercept and the columns whose coefficients change along their directions."""
         change = np.abs(directions).max(axis=1, initial=0)

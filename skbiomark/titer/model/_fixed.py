@@ -95,6 +95,11 @@ class ErrorFamily:
         return special.digamma(self.dispersion) - self.log_dispersion if self.is_gamma else 0.0
 
     @property
+    def mean_slope(self) -> float:
+        """The derivative of `mean` by the log dispersion."""
+        return self.dispersion * special.polygamma(1, self.dispersion) - 1 if self.is_gamma else 0.0
+
+    @property
     def sd(self) -> float:
         return np.sqrt(special.polygamma(1, self.dispersion)) if self.is_gamma else self.dispersion
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -125,6 +125,14 @@ class Grouping:
         return Factor(known[codes], len(self.levels), values, self.columns)
 
 
+class Term(NamedTuple):
+    """A covariate or an interaction, and the positions of its coefficients."""
+
+    label: str
+    factors: frozenset[Hashable]
+    columns: range
+
+
 @dataclass(frozen=True)
 class TiterLayout:
     """What `fit` learned about X. `terms` names the coefficients in the model's own order."""
@@ -148,13 +156,29 @@ class TiterLayout:
         return [INTERCEPT, *self.coding.column_names, *map(str, self.roles.titer_covariates)]
 
     @property
-    def order(self) -> list[int]:
-        """The positions in `terms` that follow the columns of X."""
+    def model_terms(self) -> list[Term]:
+        """In the order of the columns of X."""
         spans = self.coding.columns_by_covariate(start=1)
         for at, name in enumerate(self.roles.titer_covariates, 1 + len(self.coding.column_names)):
             spans[name] = slice(at, at + 1)
-        used = [spans[name] for name in self.roles.columns if name in spans]
-        return [0, *(at for span in used for at in range(span.start, span.stop))]
+        return [
+            Term(str(name), frozenset([name]), range(spans[name].start, spans[name].stop))
+            for name in self.roles.columns
+            if name in spans
+        ]
+
+    @property
+    def order(self) -> list[int]:
+        """The positions in `terms` that follow `model_terms`."""
+        return [0, *(at for term in self.model_terms for at in term.columns)]
+
+    def mean_columns(self, means: Floats, settings: Mapping[Hashable, Any]) -> Floats:
+        """What the coded columns' `means` would be, had every training row these values."""
+        means, spans = means.copy(), self.coding.columns_by_covariate()
+        for each in self.coding.covariates:
+            if each.name in settings:
+                means[spans[each.name]] = each.encode(pd.Series([settings[each.name]]))[0]
+        return means
 
     def predictors(
         self, table: pd.DataFrame, coded: Floats, titers: list[Titers]

@@ -235,6 +235,17 @@ def _nodes(latent: LatentModel, likelihood: TiterLikelihood, predictors: TiterPr
     return latent.nodes(likelihood.latent_matrix, list(predictors.titers.values()))
 
 
+def mean_log2_titers(
+    model: TiterModel, likelihood: TiterLikelihood, predictors: TiterPredictors
+) -> Floats:
+    """The mean of each titer covariate's latent values, given their intervals."""
+    if model.latent is None:
+        return np.empty(0)
+    nodes, weight = _nodes(model.latent, likelihood, predictors), likelihood.response.weight
+    shares = np.exp(nodes.log_shares()) * weight[nodes.row] / weight.sum()
+    return (shares @ nodes.values + model.latent.centres) / LOG_2
+
+
 def reported_log_likelihood(
     value: float, model: TiterModel, likelihood: TiterLikelihood, predictors: TiterPredictors
 ) -> float:

@@ -32,10 +32,12 @@ from .._glossary import TITER_TERMS
 from ..parsing._parse import check_ends, complete_rows, read_column_or_bounds, read_titers
 from ..parsing._series import DilutionSeries, Titers, check_titer
 from ..parsing._tally import TiterTally
+from ._anova import anova
 from ._dependence import unmodelled_repeats
 from ._fixed import Response
 from ._forecast import Forecast
 from ._inputs import ColumnRoles, TiterLayout
+from ._margins import contrasts, marginal_means
 from ._model import LOG_2, TiterPredictors
 from ._results import Method, TiterResult
 
@@ -365,11 +367,85 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
             A flagged row has no interval: it is "aliased", or its group lies wholly beyond a limit
             in the response ("separated") or in a titer covariate ("prior").
         """
-        check_is_fitted(self)
-        self._repeated_ids.refuse(
-            "Put the ids in a column of X and name it in random_effects or in cluster."
-        )
-        return self._result.table(level, n_subjects=self.n_subjects_, n_titers=self.n_titers_)
+        result = self._result_for_inference()
+        return result.table(level, n_subjects=self.n_subjects_, n_titers=self.n_titers_)
+
+    def marginal_means(
+        self,
+        covariate: Hashable,
+        by: Hashable | Sequence[Hashable] | None = None,
+        at: Mapping[Hashable, Any] | None = None,
+        *,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the adjusted geometric mean titer at each value of a covariate.
+
+        Every training row is given that value, and the fitted log titers are averaged, with
+        random effects at zero.
+
+        Parameters
+        ----------
+        {covariate}
+        by : column name or list, optional
+            Further covariates, which are set to each of their values in the same way.
+        {at, level}
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `lower`, `upper`, `flag` and `measure`, indexed by `by`, the lists in `at`,
+            and `covariate`. A mean that the data do not determine is NaN, and flagged.
+        """
+        return marginal_means(self._result_for_inference(), covariate, by, at, level)
+
+    def contrasts(
+        self,
+        covariate: Hashable,
+        reference: Hashable | None = None,
+        by: Hashable | Sequence[Hashable] | None = None,
+        margin: float | None = None,
+        *,
+        at: Mapping[Hashable, Any] | None = None,
+        simultaneous: bool = False,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the ratio of each of `marginal_means` to that of a reference.
+
+        Parameters
+        ----------
+        {covariate}
+        reference : label, optional
+            The value to compare with. By default, the first.
+        by : column name or list, optional
+            Further covariates. The comparison is made at each of their values.
+        margin : float, optional
+            Adds the columns `bound` and `non_inferior`: whether `lower` exceeds 1 / `margin`. A
+            margin of 1.5 may also be given as 0.67.
+        {at}
+        simultaneous : bool, default=False
+            Widen the intervals by Bonferroni's method, so that all cover together at `level`.
+        {level}
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `lower`, `upper`, `p_value` (for a ratio of 1), `flag`, `reference` and
+            `measure`. Over all rows, `holm_p_value` controls the chance of any false finding, and
+            `q_value` the false discovery rate.
+        """
+        result = self._result_for_inference()
+        return contrasts(result, covariate, reference, by, margin, at, simultaneous, level)
+
+    def anova(self) -> pd.DataFrame:
+        """Test each term's coefficients jointly, given the terms that do not contain it (type II).
+
+        Returns
+        -------
+        DataFrame
+            `df`, `residual_df`, Wald's `statistic`, `p_value` and `flag`, indexed by term. For
+            ``method="bayes"`` the statistic uses the posterior mean and covariance.
+        """
+        return anova(self._result_for_inference())
 
     def to_datatree(self) -> "DataTree":
         """Hand the draws of a ``method="bayes"`` fit to ArviZ.
@@ -407,6 +483,13 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         tags.target_tags.positive_only = True
         tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R2
         return tags
+
+    def _result_for_inference(self) -> TiterResult:
+        check_is_fitted(self)
+        self._repeated_ids.refuse(
+            "Put the ids in a column of X and name it in random_effects or in cluster."
+        )
+        return self._result
 
     def _settings(self) -> tuple[DilutionSeries, Method]:
         check_choice("distribution", self.distribution, DISTRIBUTIONS)

@@ -17,7 +17,15 @@ from ._effects import EffectDesign
 from ._fixed import Response
 from ._inference import PosteriorInference, WaldInference
 from ._inputs import TiterLayout
-from ._model import LOG_2, TiterFit, TiterModel, TiterPredictors, fit_model, reported_log_likelihood
+from ._model import (
+    LOG_2,
+    TiterFit,
+    TiterModel,
+    TiterPredictors,
+    fit_model,
+    mean_log2_titers,
+    reported_log_likelihood,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,10 @@ class Method:
 
 @dataclass(frozen=True)
 class TiterResult:
-    """`flags` has a word or nothing for each term. `spreads` is sigma or the shape, then SDs."""
+    """`flags` has a word or nothing for each term. `spreads` is sigma or the shape, then SDs.
+
+    `unbounded` is that of `TiterFit`, with the directions that aliased columns leave open.
+    """
 
     layout: TiterLayout
     model: TiterModel
@@ -45,6 +56,8 @@ class TiterResult:
     spreads: Floats
     log_likelihood: float
     flags: list[str]
+    unbounded: dict[str, Floats]
+    titer_means: Floats
     separated_titers: list[str]
     converged: bool
     n_iterations: int
@@ -73,10 +86,12 @@ class TiterResult:
             model, converged = posterior.model, posterior.draws.converged
             value = fit.likelihood.objective(method.n_nodes)(model.parameters).value
             draws = posterior.draws.pooled
-            inference, reported = (
-                PosteriorInference(draws[:, : len(layout.terms)]),
-                draws.mean(axis=0),
-            )
+            size, reported = len(layout.terms), draws.mean(axis=0)
+            inference = PosteriorInference(draws[:, :size], draws[:, size])
+        unbounded = dict(fit.unbounded)
+        if not model.basis.kept.all():
+            columns, weight = predictors.covariates, response.weight
+            unbounded["aliased"] = model.basis.aliased_directions(columns, weight)
         return cls(
             layout,
             model,
@@ -85,6 +100,8 @@ class TiterResult:
             reported[len(layout.terms) :],
             reported_log_likelihood(value, model, fit.likelihood, predictors),
             _flags(fit),
+            unbounded,
+            mean_log2_titers(model, fit.likelihood, predictors),
             fit.separated_titers,
             converged,
             fit.maximum.n_iterations,

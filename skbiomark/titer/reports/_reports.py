@@ -11,6 +11,7 @@ from ..._core.inputs.parameters import check_fraction
 from ..._core.inputs.tables import ColumnLike, TableLike
 from ..._core.messages import name_some, warn_user
 from .._glossary import TITER_TERMS
+from .._margin import ratio_bound
 from ..parsing._series import SeriesOptions, check_titer
 from ._estimates import Estimate
 from ._measures import Both, Conversion, conversion, geometric_mean, protection
@@ -212,7 +213,7 @@ def gmt_ratio(
     [1.87, 1.87]
     """
     samples = Samples.read({"titers": titers}, series, by, subject, key, arm)
-    bounds = {} if margin is None else {"gmt_ratio": _ratio_bound("margin", margin)}
+    bounds = {} if margin is None else {"gmt_ratio": ratio_bound("margin", margin)}
 
     def measures(group: Samples) -> dict[str, Both]:
         return {"gmt_ratio": geometric_mean(group.titers["titers"], group.subject)}
@@ -276,7 +277,7 @@ def non_inferiority(
     rule, loss = _rule(seronegative, threshold, rise), -check_fraction("rate_margin", rate_margin)
     samples.warn_of_thresholds(pre=seronegative, post=threshold)
     bounds = {
-        "gmt_ratio": _ratio_bound("gmt_margin", gmt_margin),
+        "gmt_ratio": ratio_bound("gmt_margin", gmt_margin),
         "seroprotection_difference": loss,
         "seroconversion_difference": loss,
     }
@@ -295,10 +296,6 @@ def _rule(seronegative: float, threshold: float, rise: float) -> Conversion:
         check_titer("threshold", threshold),
         check_titer("rise", rise, 1),
     )
-
-
-def _ratio_bound(parameter: str, margin: float) -> float:
-    return min(check_titer(parameter, margin), 1 / margin)
 
 
 def _estimates(samples: Samples, measures: Measures) -> dict[tuple[Any, ...], Estimate]:
