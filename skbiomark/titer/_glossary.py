@@ -2,8 +2,8 @@
 
 TITER_TERMS = """
 X : DataFrame or array
-    A row per titer. Columns with no other role are covariates. After `fit`, they are matched by
-    name.
+    A row per titer. Without a formula, columns with no other role are covariates. After `fit`,
+    they are matched by name.
 y : titers as written, or two columns of lower and upper bounds
     The titers, unless `titer` names a column of `X`.
 groups : array-like, optional

@@ -128,3 +128,19 @@ def test_continuous_data_and_id_columns_are_refused(read_titer_file):
         parse_titers(read_titer_file("innsbruck_sars2_wide.csv", index_col=0))
     with pytest.raises(ValueError, match="'subject', 'year'"):
         parse_titers(read_titer_file("hanam_h3n2_wide.csv"))
+
+
+def test_formula_means_and_tests_equal_survreg_s(uga):
+    """The R code is in benchmarks/titer/margins.py."""
+    formula = "sex * age + C(season) + subtype * cr(d_cartographic, df=4)"
+    model = CensoredTiterRegressor(formula=formula).fit(uga, uga["post"])
+    assert_allclose(model.log_likelihood_, -99965.1235734, rtol=1e-10)
+    table = pd.concat([model.marginal_means("sex"), model.contrasts("sex")])
+    expected = [
+        [56.28570995, 55.50937710, 57.07290029],
+        [65.78268065, 64.47023593, 67.12184331],
+        [1.168727919, 1.140370296, 1.197790712],
+    ]
+    assert_allclose(table[["estimate", "lower", "upper"]], expected, rtol=1e-6)
+    wald = [157.340256, 1314.636435, 263.736449, 3471.967005, 18522.66514, 18.47533958, 451.4131474]
+    assert_allclose(model.anova()["statistic"], wald, rtol=1e-6)

@@ -123,7 +123,15 @@ def _varies_between(factor: Factor, covariates: Floats) -> tuple[np.ndarray, np.
     example = np.zeros(factor.n_levels, np.intp)
     example[factor.codes] = np.arange(len(factor.codes))
     is_between = (covariates == covariates[example[factor.codes]]).all(axis=0)
-    return is_between, np.isin(np.arange(covariates.shape[1]), factor.slopes)
+    has_slope = np.zeros(covariates.shape[1], bool)
+    for slope in covariates.T[factor.slopes]:
+        # So has a slope's interaction with anything that is constant within each level.
+        order = np.argsort(np.abs(slope))
+        example[factor.codes[order]] = order
+        largest = example[factor.codes]
+        scaled = covariates * slope[largest, None], covariates[largest] * slope[:, None]
+        has_slope |= np.isclose(*scaled, rtol=1e-9, atol=0).all(axis=0)
+    return is_between, has_slope
 
 
 @dataclass(frozen=True)

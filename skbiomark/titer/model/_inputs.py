@@ -13,6 +13,8 @@ from ..._core.inputs.covariates import CovariateCoding
 from ..._core.inputs.order import refuse_near_misses
 from ..._core.inputs.tables import label_codes
 from ..._core.messages import name_some
+from ..formula._coding import FormulaCoding
+from ..formula._syntax import TiterFormula, term_label
 from ..parsing._series import Titers
 from ._effects import Factor
 from ._latent import MAX_LATENT
@@ -35,10 +37,17 @@ class ColumnRoles:
     covariates: list[Hashable]
     titer_covariates: list[Hashable]
     slopes: dict[Hashable, list[Hashable]]
+    formula: TiterFormula | None
 
     @classmethod
     def assign(
-        cls, columns: pd.Index, random_effects: Any, titer: Any, titer_covariates: Any, cluster: Any
+        cls,
+        columns: pd.Index,
+        random_effects: Any,
+        titer: Any,
+        titer_covariates: Any,
+        cluster: Any,
+        formula: TiterFormula | None = None,
     ) -> Self:
         slopes = {
             name: as_names(random_effects[name]) if isinstance(random_effects, Mapping) else []
@@ -55,28 +64,51 @@ class ColumnRoles:
                 "cluster and random_effects are two ways to allow for repeated measures. Set one; "
                 "a cluster such as the site can be a further random effect."
             )
-        available = columns.tolist()
-        role_of: dict[Hashable, str] = {}
-        for parameter, names in named.items():
-            for name in names:
-                if name not in available:
-                    raise ValueError(
-                        f"{parameter} names {name!r}, which is not a column of X "
-                        f"({name_some(available, most=12)}). If it is the index, use reset_index."
-                    )
-                if name in role_of:
-                    raise ValueError(f"Column {name!r} is in both {role_of[name]} and {parameter}.")
-                role_of[name] = parameter
-        if len(named["titer_covariates"]) > MAX_LATENT:
+        titers = named["titer_covariates"]
+        if formula is not None:
+            if titers:
+                raise ValueError(f"With a formula, write titer({titers[0]}) in it instead.")
+            titers = [*formula.columns("titer")]
+            named["formula"] = [*formula.covariates, *titers]
+        if len(titers) > MAX_LATENT:
             raise ValueError(f"titer_covariates may name at most {MAX_LATENT} columns.")
-        covariates = [name for name in available if name not in role_of]
-        for group, names in slopes.items():
-            if others := [name for name in names if name not in covariates]:
+        available = columns.tolist()
+        taken = _with_one_role(named, available)
+        covariates = [name for name in available if name not in taken]
+        if formula is not None:
+            available, covariates = [n for n in available if n in taken], [*formula.covariates]
+        _check_slopes(slopes, covariates, formula)
+        return cls(available, covariates, titers, slopes, formula)
+
+
+def _with_one_role(named: dict[str, list[Hashable]], available: list[Hashable]) -> set[Hashable]:
+    role_of: dict[Hashable, str] = {}
+    for parameter, names in named.items():
+        for name in names:
+            if name not in available:
                 raise ValueError(
-                    f"The random slopes by {group!r} must be on ordinary covariates in X, but "
-                    f"{name_some(others)} is not one."
+                    f"{parameter} names {name!r}, which is not a column of X "
+                    f"({name_some(available, most=12)}). If it is the index, use reset_index."
                 )
-        return cls(available, covariates, named["titer_covariates"], slopes)
+            if name in role_of:
+                raise ValueError(f"Column {name!r} is in both {role_of[name]} and {parameter}.")
+            role_of[name] = parameter
+    return set(role_of)
+
+
+def _check_slopes(
+    slopes: dict[Hashable, list[Hashable]], covariates: list[Hashable], formula: TiterFormula | None
+) -> None:
+    where = "in X"
+    if formula is not None:
+        labels = set(map(term_label, formula.terms))
+        covariates, where = [n for n in covariates if n in labels], "that are terms of the formula"
+    for group, names in slopes.items():
+        if others := [name for name in names if name not in covariates]:
+            raise ValueError(
+                f"The random slopes by {group!r} must be on ordinary covariates {where}, but "
+                f"{name_some(others)} is not one."
+            )
 
 
 @dataclass(frozen=True)
@@ -138,13 +170,17 @@ class TiterLayout:
     """What `fit` learned about X. `terms` names the coefficients in the model's own order."""
 
     roles: ColumnRoles
-    coding: CovariateCoding
+    coding: CovariateCoding | FormulaCoding
     groupings: list[Grouping]
 
     @classmethod
     def learn(cls, table: pd.DataFrame, roles: ColumnRoles, weight: Floats) -> tuple[Self, Floats]:
         """Also return the coded covariates."""
-        coding, coded = CovariateCoding.learn_and_encode(table, roles.covariates)
+        coding, coded = (
+            CovariateCoding.learn_and_encode(table, roles.covariates)
+            if roles.formula is None
+            else FormulaCoding.learn_and_encode(table, roles.formula, weight)
+        )
         spans, names, groupings = coding.columns_by_covariate(), coding.column_names, []
         for group, slopes in roles.slopes.items():
             columns = [k for name in slopes for k in range(len(names))[spans[name]]]
@@ -153,18 +189,28 @@ class TiterLayout:
 
     @property
     def terms(self) -> list[str]:
-        return [INTERCEPT, *self.coding.column_names, *map(str, self.roles.titer_covariates)]
+        return [INTERCEPT, *self.coding.column_names, *map(str, self._titer_labels)]
+
+    @property
+    def _titer_labels(self) -> list[Hashable]:
+        if self.roles.formula is None:
+            return self.roles.titer_covariates
+        return [term[0].label for term in self.roles.formula.terms if term[0].kind == "titer"]
 
     @property
     def model_terms(self) -> list[Term]:
-        """In the order of the columns of X."""
+        """In the order of the formula, or else of the columns of X."""
         spans = self.coding.columns_by_covariate(start=1)
-        for at, name in enumerate(self.roles.titer_covariates, 1 + len(self.coding.column_names)):
+        for at, name in enumerate(self._titer_labels, 1 + len(self.coding.column_names)):
             spans[name] = slice(at, at + 1)
+        factors: dict[Hashable, frozenset[Hashable]]
+        if self.roles.formula is None:
+            factors = {name: frozenset([name]) for name in self.roles.columns if name in spans}
+        else:
+            factors = {term_label(term): frozenset(term) for term in self.roles.formula.terms}
         return [
-            Term(str(name), frozenset([name]), range(spans[name].start, spans[name].stop))
-            for name in self.roles.columns
-            if name in spans
+            Term(str(name), own, range(spans[name].start, spans[name].stop))
+            for name, own in factors.items()
         ]
 
     @property
@@ -174,10 +220,16 @@ class TiterLayout:
 
     def mean_columns(self, means: Floats, settings: Mapping[Hashable, Any]) -> Floats:
         """What the coded columns' `means` would be, had every training row these values."""
+        blocks = {
+            each.name: each.encode(pd.Series([settings[each.name]]))
+            for each in self.coding.covariates
+            if each.name in settings
+        }
+        if isinstance(self.coding, FormulaCoding):
+            blocks = self.coding.means_given(blocks)
         means, spans = means.copy(), self.coding.columns_by_covariate()
-        for each in self.coding.covariates:
-            if each.name in settings:
-                means[spans[each.name]] = each.encode(pd.Series([settings[each.name]]))[0]
+        for term, block in blocks.items():
+            means[spans[term]] = block.ravel()
         return means
 
     def predictors(

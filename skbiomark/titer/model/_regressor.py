@@ -29,6 +29,7 @@ from ..._core.inputs.subjects import (
 from ..._core.inputs.tables import ColumnLike, TableLike, as_pandas, label_codes
 from ..._core.messages import count_of, warn_user
 from .._glossary import TITER_TERMS
+from ..formula._syntax import read_formula
 from ..parsing._parse import check_ends, complete_rows, read_column_or_bounds, read_titers
 from ..parsing._series import DilutionSeries, Titers, check_titer
 from ..parsing._tally import TiterTally
@@ -52,6 +53,10 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
+    formula : str, optional
+        The terms, as in ``"arm * age + cr(distance, df=4) + titer(pre)"``. Columns that it does
+        not name are then not covariates. ``titer(pre)`` does what `titer_covariates` does, and
+        cannot be in an interaction. By default each column with no other role is a term.
     {distribution, lod, fold, uloq, reading, log2_codes}
     random_effects : list or dict, optional
         Columns of `X` whose levels get random intercepts, or a mapping from each to the
@@ -114,6 +119,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        formula: str | None = None,
         distribution: str = "lognormal",
         lod: float | None = None,
         fold: float = 2,
@@ -132,6 +138,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.formula = formula
         self.distribution = distribution
         self.lod = lod
         self.fold = fold
@@ -529,7 +536,12 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     ) -> tuple[Response, NDArray[np.bool_], Method]:
         series, method = self._settings()
         roles = ColumnRoles.assign(
-            table.columns, self.random_effects, self.titer, self.titer_covariates, self.cluster
+            table.columns,
+            self.random_effects,
+            self.titer,
+            self.titer_covariates,
+            self.cluster,
+            None if self.formula is None else read_formula(self.formula),
         )
         columns = self._read_training_titers(table, y, series, roles, groups)
         titers, *others = columns.values()

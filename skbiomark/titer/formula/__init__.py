@@ -1,0 +1,1 @@
+"""Model formulas: their syntax, and their columns."""
