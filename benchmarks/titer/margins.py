@@ -1,6 +1,6 @@
 """Check formulas, adjusted means, contrasts and joint tests against R and by simulation.
 
-Give the parts to run as arguments: survreg, speed, coverage, bayes.
+Give the parts to run as arguments: survreg, speed, coverage, censored, bayes.
 """
 
 import os
@@ -88,7 +88,7 @@ def one_study(seed: int, n_subjects: int, truth: dict, options: dict) -> list[bo
     formula = "arm * cr(distance, df=3)" + " + titer(pre)" * has_pre
     model = CensoredTiterRegressor(formula=formula, lod=10, uloq=np.inf, **options)
     model.fit(study, study["post"])
-    mean = 4 + 0.5 - 3 * study["distance"].mean()
+    mean = truth.get("intercept", 4) + 0.5 - 3 * study["distance"].mean()
     if has_pre:
         mean += truth["pre_slope"] * np.log2(study["latent_pre"]).mean()
     if truth.get("distribution") == "gamma":
@@ -112,11 +112,19 @@ CASES = {
     "Random intercepts": (30, {}, {"random_effects": ["subject"]}),
     "Clusters": (30, {}, {"cluster": "subject"}),
 }
+HIGHER = {
+    name: (size, truth | {"intercept": 6.3}, options)
+    for name, (size, truth, options) in CASES.items()
+    if "pre_slope" not in truth
+}
 PARTS = {
     "survreg": survreg,
     "speed": speed,
-    "coverage": lambda: simulate(CASES, 1000),
-    "bayes": lambda: simulate({"Bayesian, log-normal": (12, ALONE, {"method": "bayes"})}, 500),
+    "coverage": lambda: simulate(HIGHER, 1000),
+    "censored": lambda: simulate(CASES, 1000),
+    "bayes": lambda: simulate(
+        {"Bayesian, log-normal": (*HIGHER["Log-normal"][:2], {"method": "bayes"})}, 500
+    ),
 }
 for part in sys.argv[1:] or PARTS:
     PARTS[part]()
