@@ -29,13 +29,16 @@ from ..._core.inputs.subjects import (
 from ..._core.inputs.tables import ColumnLike, TableLike, as_pandas, label_codes
 from ..._core.messages import count_of, warn_user
 from .._glossary import TITER_TERMS
+from ..formula._syntax import read_formula
 from ..parsing._parse import check_ends, complete_rows, read_column_or_bounds, read_titers
 from ..parsing._series import DilutionSeries, Titers, check_titer
 from ..parsing._tally import TiterTally
+from ._anova import anova
 from ._dependence import unmodelled_repeats
 from ._fixed import Response
 from ._forecast import Forecast
 from ._inputs import ColumnRoles, TiterLayout
+from ._margins import contrasts, marginal_means
 from ._model import LOG_2, TiterPredictors
 from ._results import Method, TiterResult
 
@@ -50,6 +53,10 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
+    formula : str, optional
+        The terms, as in ``"arm * age + cr(distance, df=4) + titer(pre)"``. Columns that it does
+        not name are then not covariates. ``titer(pre)`` does what `titer_covariates` does, and
+        cannot be in an interaction. By default each column with no other role is a term.
     {distribution, lod, fold, uloq, reading, log2_codes}
     random_effects : list or dict, optional
         Columns of `X` whose levels get random intercepts, or a mapping from each to the
@@ -112,6 +119,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        formula: str | None = None,
         distribution: str = "lognormal",
         lod: float | None = None,
         fold: float = 2,
@@ -130,6 +138,7 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.formula = formula
         self.distribution = distribution
         self.lod = lod
         self.fold = fold
@@ -360,15 +369,90 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         -------
         DataFrame
             A row for the intercept and each coefficient: `estimate`, `se`, `lower`, `upper`,
-            `p_value`, `flag` ("separated" or "aliased"), `n_subjects` and `n_titers`. For
-            ``method="bayes"`` these are the posterior mean, SD and quantiles, and twice the
-            posterior chance of the other sign.
+            `p_value`, `flag`, `n_subjects` and `n_titers`. For ``method="bayes"`` these are the
+            posterior mean, SD and quantiles, and twice the posterior chance of the other sign.
+            A flagged row has no interval: it is "aliased", or its group lies wholly beyond a limit
+            in the response ("separated") or in a titer covariate ("prior").
         """
-        check_is_fitted(self)
-        self._repeated_ids.refuse(
-            "Put the ids in a column of X and name it in random_effects or in cluster."
-        )
-        return self._result.table(level, n_subjects=self.n_subjects_, n_titers=self.n_titers_)
+        result = self._result_for_inference()
+        return result.table(level, n_subjects=self.n_subjects_, n_titers=self.n_titers_)
+
+    def marginal_means(
+        self,
+        covariate: Hashable,
+        by: Hashable | Sequence[Hashable] | None = None,
+        at: Mapping[Hashable, Any] | None = None,
+        *,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the adjusted geometric mean titer at each value of a covariate.
+
+        Every training row is given that value, and the fitted log titers are averaged, with
+        random effects at zero.
+
+        Parameters
+        ----------
+        {covariate}
+        by : column name or list, optional
+            Further covariates, which are set to each of their values in the same way.
+        {at, level}
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `lower`, `upper`, `flag` and `measure`, indexed by `by`, the lists in `at`,
+            and `covariate`. A mean that the data do not determine is NaN, and flagged.
+        """
+        return marginal_means(self._result_for_inference(), covariate, by, at, level)
+
+    def contrasts(
+        self,
+        covariate: Hashable,
+        reference: Hashable | None = None,
+        by: Hashable | Sequence[Hashable] | None = None,
+        margin: float | None = None,
+        *,
+        at: Mapping[Hashable, Any] | None = None,
+        simultaneous: bool = False,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the ratio of each of `marginal_means` to that of a reference.
+
+        Parameters
+        ----------
+        {covariate}
+        reference : label, optional
+            The value to compare with. By default, the first.
+        by : column name or list, optional
+            Further covariates. The comparison is made at each of their values.
+        margin : float, optional
+            Adds the columns `bound` and `non_inferior`: whether `lower` exceeds 1 / `margin`. A
+            margin of 1.5 may also be given as 0.67.
+        {at}
+        simultaneous : bool, default=False
+            Widen the intervals by Bonferroni's method, so that all cover together at `level`.
+        {level}
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `lower`, `upper`, `p_value` (for a ratio of 1), `flag`, `reference` and
+            `measure`. Over all rows, `holm_p_value` controls the chance of any false finding, and
+            `q_value` the false discovery rate.
+        """
+        result = self._result_for_inference()
+        return contrasts(result, covariate, reference, by, margin, at, simultaneous, level)
+
+    def anova(self) -> pd.DataFrame:
+        """Test each term's coefficients jointly, given the terms that do not contain it (type II).
+
+        Returns
+        -------
+        DataFrame
+            `df`, `residual_df`, Wald's `statistic`, `p_value` and `flag`, indexed by term. For
+            ``method="bayes"`` the statistic uses the posterior mean and covariance.
+        """
+        return anova(self._result_for_inference())
 
     def to_datatree(self) -> "DataTree":
         """Hand the draws of a ``method="bayes"`` fit to ArviZ.
@@ -406,6 +490,13 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
         tags.target_tags.positive_only = True
         tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R2
         return tags
+
+    def _result_for_inference(self) -> TiterResult:
+        check_is_fitted(self)
+        self._repeated_ids.refuse(
+            "Put the ids in a column of X and name it in random_effects or in cluster."
+        )
+        return self._result
 
     def _settings(self) -> tuple[DilutionSeries, Method]:
         check_choice("distribution", self.distribution, DISTRIBUTIONS)
@@ -445,7 +536,12 @@ class CensoredTiterRegressor(RegressorMixin, TransformerMixin, BaseEstimator):
     ) -> tuple[Response, NDArray[np.bool_], Method]:
         series, method = self._settings()
         roles = ColumnRoles.assign(
-            table.columns, self.random_effects, self.titer, self.titer_covariates, self.cluster
+            table.columns,
+            self.random_effects,
+            self.titer,
+            self.titer_covariates,
+            self.cluster,
+            None if self.formula is None else read_formula(self.formula),
         )
         columns = self._read_training_titers(table, y, series, roles, groups)
         titers, *others = columns.values()

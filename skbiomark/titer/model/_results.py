@@ -17,7 +17,15 @@ from ._effects import EffectDesign
 from ._fixed import Response
 from ._inference import PosteriorInference, WaldInference
 from ._inputs import TiterLayout
-from ._model import LOG_2, TiterModel, TiterPredictors, fit_model, reported_log_likelihood
+from ._model import (
+    LOG_2,
+    TiterFit,
+    TiterModel,
+    TiterPredictors,
+    fit_model,
+    mean_log2_titers,
+    reported_log_likelihood,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,10 @@ class Method:
 
 @dataclass(frozen=True)
 class TiterResult:
-    """`flags` has a word or nothing for each term. `spreads` is sigma or the shape, then SDs."""
+    """`flags` has a word or nothing for each term. `spreads` is sigma or the shape, then SDs.
+
+    `unbounded` is that of `TiterFit`, with the directions that aliased columns leave open.
+    """
 
     layout: TiterLayout
     model: TiterModel
@@ -45,6 +56,8 @@ class TiterResult:
     spreads: Floats
     log_likelihood: float
     flags: list[str]
+    unbounded: dict[str, Floats]
+    titer_means: Floats
     separated_titers: list[str]
     converged: bool
     n_iterations: int
@@ -73,13 +86,12 @@ class TiterResult:
             model, converged = posterior.model, posterior.draws.converged
             value = fit.likelihood.objective(method.n_nodes)(model.parameters).value
             draws = posterior.draws.pooled
-            inference, reported = (
-                PosteriorInference(draws[:, : len(layout.terms)]),
-                draws.mean(axis=0),
-            )
-        flags = ["separated" if is_separated else "" for is_separated in fit.separated]
-        for column in np.flatnonzero(~model.basis.kept):
-            flags[1 + column] = "aliased"
+            size, reported = len(layout.terms), draws.mean(axis=0)
+            inference = PosteriorInference(draws[:, :size], draws[:, size])
+        unbounded = dict(fit.unbounded)
+        if not model.basis.kept.all():
+            columns, weight = predictors.covariates, response.weight
+            unbounded["aliased"] = model.basis.aliased_directions(columns, weight)
         return cls(
             layout,
             model,
@@ -87,7 +99,9 @@ class TiterResult:
             posterior,
             reported[len(layout.terms) :],
             reported_log_likelihood(value, model, fit.likelihood, predictors),
-            flags,
+            _flags(fit),
+            unbounded,
+            mean_log2_titers(model, fit.likelihood, predictors),
             fit.separated_titers,
             converged,
             fit.maximum.n_iterations,
@@ -165,8 +179,8 @@ class TiterResult:
         if self.separated_titers:
             say(
                 f"In {name_some(self.separated_titers, quote=False)}, a group lies wholly below or "
-                "above the limit, so a weak prior decides how far. That affects the group's "
-                "coefficient."
+                "above the limit, so a weak prior decides how far. That decides the group's "
+                "coefficient too: summary() flags it as 'prior' and gives it no interval."
             )
         if self.singular:
             say(
@@ -181,6 +195,17 @@ class TiterResult:
             return
         runs = {"the titer model": self.posterior.draws}
         warn_about_sampling(runs, "Drop random effects that have few levels.")
+
+
+def _flags(fit: TiterFit) -> list[str]:
+    basis = fit.model.basis
+    flags = [""] * (len(basis.to_coef) + fit.model.n_slopes)
+    for flag, directions in fit.unbounded.items():
+        for term in np.flatnonzero(basis.involved(directions)):
+            flags[term] = flag
+    for column in np.flatnonzero(~basis.kept):
+        flags[1 + column] = "aliased"
+    return flags
 
 
 def _spread_names(layout: TiterLayout, model: TiterModel) -> list[str]:
