@@ -98,6 +98,7 @@ class MarkerTransformer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         self._about_fit()  # a direction needs a stated event
         return self._signs
+
     def transform(self, X: TableLike) -> Floats:
         """Return each marker's biomarker, from the fit to all training subjects.
 

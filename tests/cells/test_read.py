@@ -352,3 +352,11 @@ def test_a_table_past_the_limit_is_refused_and_can_be_streamed(tmp_path, name, n
 def test_endless_lines_are_refused(save, content, message):
     with pytest.raises(ValueError, match=message):
         read_cells(save(gzip.compress(content.encode(), 1), "cells.csv.gz"))
+
+
+@pytest.mark.parametrize("text", [(), ["XMin"]])
+def test_a_bounding_box_must_hold_numbers(tmp_path, text):
+    path = tmp_path / "halo.csv"
+    path.write_text("Image Location,Object Id,XMin,XMax,YMin,YMax,Ki67\na,1,left,right,2,4,1.5\n")
+    with pytest.raises(ValueError, match="XM"):
+        read_cells(path, text=text)

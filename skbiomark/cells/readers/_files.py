@@ -65,7 +65,11 @@ class FilePiece:
         labels: Kinds = {name: "label" for names, _ in self.exclusions for name in names}
         stored: dict[str, Kind] = {}
         for name, kind in sorted({**labels, **kinds}.items(), key=lambda item: item[1] == "number"):
-            stored |= dict.fromkeys(self.origins[name].headings + self.origins[name].stand_in, kind)
+            origin = self.origins[name]
+            is_midpoint = len(origin.headings) == 2
+            stored |= dict.fromkeys(
+                origin.headings + origin.stand_in, "number" if is_midpoint else kind
+            )
         with reading(self.path):
             for table in self.piece.tables(stored or {self.any_heading: "either"}):
                 for names, excluded in self.exclusions:

@@ -13,7 +13,7 @@ from pandas.api.types import infer_dtype, is_list_like
 from ..._core.inputs.order import Order, order_index, refuse_near_misses, subject_positions
 from ..._core.messages import count_of, name_some
 from ._intensities import Regions
-from ._types import Layout
+from ._types import RegionLayout
 
 Markers: TypeAlias = Hashable | Sequence[Hashable]
 Keep: TypeAlias = Mapping[Any, Any] | None
@@ -119,7 +119,7 @@ class Selection:
         wanted = order_index(self.order, "subject")
         return subjects.isin(wanted.astype(str) if self.written else wanted)
 
-    def arrange(self, keys: list[pd.Index]) -> Layout:
+    def arrange(self, keys: list[pd.Index]) -> RegionLayout:
         """Sort the groups of cells that `keys` describe into the regions of the result."""
         keys, types = (keys, None) if self.by is None else (keys[:-1], keys[-1])
         owners, subjects = keys[0].factorize()
@@ -141,7 +141,7 @@ class Selection:
                 f": {name_some(spread)}. Pass roi={self.batch!r}, or the column of images."
             )
         regions, places = Regions(index, owners[firsts], labels, batches), np.cumsum(is_new) - 1
-        return Layout(regions, chosen, places, None if types is None else types[chosen])
+        return RegionLayout(regions, chosen, places, None if types is None else types[chosen])
 
     def _typed(self, subjects: pd.Index) -> pd.Index:
         """Read written ids as integers if `order` has those, and nothing is lost: not 007."""

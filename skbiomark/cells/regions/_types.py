@@ -39,7 +39,7 @@ def typed_name(marker: Hashable, cell_type: str | None) -> Hashable:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RegionLayout:
     """The groups of cells that a result needs, each of one region and, with `by`, one type.
 
     `chosen` picks them among the groups found, and `places` gives the region of each.

@@ -24,7 +24,7 @@ from ..regions._intensities import Item, Result
 from ..regions._scales import Scale
 from ..regions._selection import Selection
 from ..regions._tally import Summary, Tally, tally
-from ..regions._types import Layout
+from ..regions._types import RegionLayout
 from ._blocks import Key, RowBlock, region_keys
 from ._spool import Spool
 
@@ -79,7 +79,7 @@ class _Survey:
 
 def tally_stream(
     stream: Stream, selection: Selection, summary: Summary, scale: Scale, n_jobs: int | None
-) -> tuple[Layout, NDArray[np.int64], list[Tally]]:
+) -> tuple[RegionLayout, NDArray[np.int64], list[Tally]]:
     """Return the groups of the result, their sizes, and each marker's tally of them."""
     selection = selection.of_written_ids() if stream.written else selection
     plan = _Plan(stream.kinds, selection, summary, scale)

@@ -16,7 +16,7 @@ from ..regions._scales import Scale
 from ..regions._selection import Selection
 from ..regions._table import CellTable
 from ..regions._tally import INFINITE, MISSING, TOO_LOW, USED, Summary, Tally, tally_markers
-from ..regions._types import Layout, typed_name
+from ..regions._types import RegionLayout, typed_name
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class MarkerSummary:
 
 def tally_cells(
     source: Source, selection: Selection, summary: Summary, scale: Scale, n_jobs: int | None
-) -> tuple[Layout, NDArray[np.int64], list[Tally]]:
+) -> tuple[RegionLayout, NDArray[np.int64], list[Tally]]:
     """Return the groups of the result, their sizes, and each marker's tally of them."""
     cells = source.open(selection, n_jobs)
     if not isinstance(cells, pd.DataFrame):

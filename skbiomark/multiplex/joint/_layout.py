@@ -15,7 +15,7 @@ _PADDING = np.array([0.0, 0, 0, 0, 0, 0, 1, 1, 0])
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReadingLayout:
     """Each column of `readings` is a pair of replicates, or a lone reading.
 
     Plate k owns the pairs from `pair_bounds[k]`, of which the unknowns start at `first_unknown[k]`.

@@ -12,7 +12,7 @@ from ..._core.jobs import Monitor
 from ..._core.mcmc.chains import N_CHAINS, Targets, sample_until_converged
 from ..._core.mcmc.draws import Draws
 from ..._ext.multiplex.assay_chain import AssayChain
-from ._layout import Layout
+from ._layout import ReadingLayout
 from ._plates import LOG_BACKGROUND_CV, POWER, PlateSet, Points, curve_parameters
 from ._population import PopulationModel
 from ._regression import Regression
@@ -58,8 +58,10 @@ class AnalyteSampler:
     df: float
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout.build(len(self.plates.plates), self.plates.standards, self.points, self.df)
+    def layout(self) -> ReadingLayout:
+        return ReadingLayout.build(
+            len(self.plates.plates), self.plates.standards, self.points, self.df
+        )
 
     @cached_property
     def model(self) -> PopulationModel | None:
