@@ -4,7 +4,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
-from sksurv.util import Surv
 
 from skbiomark import NonlinearQIndex, QuantileIndexRegressor, plot
 from skbiomark.cells import (
@@ -30,7 +29,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 cohort = make_cell_cohort(500, n_cells=150, random_state=0)
 cells, clinical = cohort.cells.rename(columns={"marker": "Ki67"}), cohort.clinical
-y, age = Surv.from_dataframe("event", "time", clinical), clinical[["age"]]
+y, age = clinical[["event", "time"]], clinical[["age"]]
 
 # Scatter the cells, add two idle markers, and gather the bright cells in half of the images.
 rng = np.random.default_rng(0)
