@@ -94,15 +94,15 @@ class SlopePosterior:
 
     def describe_slope(self, slope: int, basis: Floats, level: float) -> dict[str, Floats]:
         parts = []
-        for start in range(0, basis.shape[1], _CHUNK):
-            draws = self.slope_draws(slope, basis[:, start : start + _CHUNK])
+        for subjects in _subject_chunks(basis):
+            draws = self.slope_draws(slope, basis[:, subjects])
             parts.append([draws.mean(0), *equal_tails(level)(draws), (draws != 0).mean(0)])
         names = ["estimate", "lower", "upper", "probability"]
         return dict(zip(names, np.hstack(parts), strict=True))
 
     def describe_average_slope(self, slope: int, basis: Floats, level: float) -> dict[str, float]:
         """Describe the mean of a slope over these subjects."""
-        chunks = (basis[:, start : start + _CHUNK] for start in range(0, basis.shape[1], _CHUNK))
+        chunks = (basis[:, subjects] for subjects in _subject_chunks(basis))
         draws = sum(self.slope_draws(slope, chunk).sum(axis=1) for chunk in chunks)
         columns = summarize_draws(np.divide(draws, basis.shape[1]), level)
         return {name: float(value) for name, value in columns.items()} | {
@@ -126,9 +126,12 @@ class SlopePosterior:
         return self._averages(predictors, lambda values: np.count_nonzero(values, axis=0))[1:]
 
 
+def _subject_chunks(basis: Floats) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, basis.shape[1], _CHUNK))
+
+
 def _chunks(predictors: SlopePredictors) -> Iterator[SlopePredictors]:
-    for start in range(0, predictors.basis.shape[1], _CHUNK):
-        yield predictors.take(slice(start, start + _CHUNK))
+    return map(predictors.take, _subject_chunks(predictors.basis))
 
 
 def equal_tails(level: float) -> Summary:
